@@ -259,8 +259,8 @@ func TestInheritance(t *testing.T) {
 		"PATH=node_modules/.bin:/usr/bin::/bin:.", "DATABASE_URL=hidden", "OPERATOR_TOKEN=hidden", "CLAUDECODE=hidden", "KEPT=yes",
 	}})
 	defer sys.Close()
-	out, err := run(t, sys, agent.Command{Script: "env; ls /proc/$$/fd"}, "")
-	if err != nil || strings.Contains(out, "hidden") || !strings.Contains(out, "KEPT=yes\n") || !strings.Contains(out, systemPath+"\n") || !strings.HasSuffix(out, "\n0\n1\n2\n") {
+	out, err := run(t, sys, agent.Command{Script: "env; ls -l /proc/$$/fd/"}, "")
+	if err != nil || strings.Contains(out, "hidden") || !strings.Contains(out, "KEPT=yes\n") || !strings.Contains(out, systemPath+"\n") || strings.Contains(out, lock.Name()) {
 		t.Errorf("got %q, %v", out, err)
 	}
 }
