@@ -1,0 +1,163 @@
+// Package wire holds what the protocol drivers share: lines of JSON to and from
+// an agent's process, JSON-RPC on top of them, and the text of cards and failures.
+package wire
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+
+	"operator/agentrunner/agent"
+)
+
+// Conn exchanges lines of JSON with an agent. One goroutine reads, and handles
+// each line before the next, so a slow Host slows the agent and loses nothing.
+type Conn struct {
+	// Stray, if set, receives the lines that are not JSON objects.
+	Stray func(line string) error
+
+	tool    string
+	process agent.Process
+	lines   *bufio.Scanner
+
+	taskCtx  context.Context
+	endTasks context.CancelFunc
+	tasks    sync.WaitGroup
+
+	mu sync.Mutex
+	// written is closed once everything sent so far has been written.
+	written chan struct{}
+}
+
+// Start launches the turn's command with a driver's arguments and environment.
+func Start(ctx context.Context, turn agent.Turn, host agent.Host, args, env []string) (*Conn, error) {
+	cmd, err := turn.Launch(agent.Placeholders{SessionID: turn.Session.ID})
+	if err != nil {
+		return nil, err
+	}
+	cmd.Args = append(cmd.Args, args...)
+	cmd.Env = append(cmd.Env, env...)
+	process, err := host.Start(ctx, cmd)
+	if err != nil {
+		return nil, err
+	}
+	c := &Conn{tool: turn.Tool, process: process, lines: bufio.NewScanner(process), written: make(chan struct{})}
+	c.lines.Buffer(nil, agent.MaxLine+1)
+	c.lines.Split(splitLines())
+	c.taskCtx, c.endTasks = context.WithCancel(ctx)
+	close(c.written)
+	return c, nil
+}
+
+// splitLines is bufio.ScanLines without searching a long line again after each read.
+func splitLines() bufio.SplitFunc {
+	searched := 0
+	return func(data []byte, atEOF bool) (int, []byte, error) {
+		if !atEOF && bytes.IndexByte(data[searched:], '\n') < 0 {
+			searched = len(data)
+			return 0, nil, nil
+		}
+		searched = 0
+		return bufio.ScanLines(data, atEOF)
+	}
+}
+
+// Next returns the next line that looks like a JSON object, valid until the
+// following call. The end of the agent's output is an error that says why.
+func (c *Conn) Next() ([]byte, error) {
+	for c.lines.Scan() {
+		line := bytes.Trim(c.lines.Bytes(), " \t\r\x00")
+		switch {
+		case len(line) == 0:
+		case line[0] == '{':
+			return line, nil
+		case c.Stray == nil:
+			c.Unknown(line)
+		default:
+			if err := c.Stray(string(line)); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if errors.Is(c.lines.Err(), bufio.ErrTooLong) {
+		return nil, agent.ErrLineTooLong
+	}
+	if err := c.process.Close(); err != nil {
+		return nil, fmt.Errorf("%s ended before finishing the turn: %w", c.tool, err)
+	}
+	return nil, fmt.Errorf("%s exited before finishing the turn; check it with `operator doctor`", c.tool)
+}
+
+// Decode reads JSON into v, and logs it if it does not fit.
+func (c *Conn) Decode(data []byte, v any) bool {
+	if err := json.Unmarshal(data, v); err != nil {
+		c.Unknown(data)
+		return false
+	}
+	return true
+}
+
+// Unknown logs something from the agent that the driver does not understand.
+func (c *Conn) Unknown(line []byte) {
+	slog.Info("ignoring unknown agent output", "tool", c.tool, "line", string(line[:min(len(line), 200)]))
+}
+
+// Send writes v as one line, in order and without blocking, since an agent may
+// not read until its own output is read. A write fails only when the agent is
+// gone, which Next reports.
+func (c *Conn) Send(v any) {
+	line, err := json.Marshal(v)
+	if err != nil {
+		slog.Error("cannot encode a message to an agent", "tool", c.tool, "err", err)
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	previous, done := c.written, make(chan struct{})
+	c.written = done
+	go func() {
+		defer close(done)
+		<-previous
+		_, _ = c.process.Write(append(line, '\n'))
+	}()
+}
+
+// Go runs a task, such as waiting for a decision, beside the reader. Its
+// context ends with the turn, or when the returned function is called.
+func (c *Conn) Go(task func(context.Context)) context.CancelFunc {
+	ctx, cancel := context.WithCancel(c.taskCtx)
+	c.tasks.Go(func() {
+		defer cancel()
+		task(ctx)
+	})
+	return cancel
+}
+
+// Close ends the tasks and the agent's process tree.
+func (c *Conn) Close() {
+	c.endTasks()
+	c.tasks.Wait()
+	// An agent that blocks on a full pipe could not save its session and exit.
+	drained := make(chan struct{})
+	go func() {
+		defer close(drained)
+		for c.lines.Scan() {
+		}
+	}()
+	_ = c.process.Close()
+	<-drained
+}
+
+// Outcome is the error that a driver returns: once ctx has ended, whatever else
+// went wrong is only the agent being interrupted.
+func Outcome(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}

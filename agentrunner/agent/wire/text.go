@@ -1,0 +1,100 @@
+package wire
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"path"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+)
+
+// Diff is the unified diff of one file, named relative to dir if it is inside.
+// A nil text stands for a file that does not exist.
+func Diff(dir, file string, before, after *string) string {
+	oldName, oldText := diffSide("a/", dir, file, before)
+	newName, newText := diffSide("b/", dir, file, after)
+	if oldText == newText {
+		return DiffHeader(oldName, newName)
+	}
+	return udiff.Unified(oldName, newName, oldText, newText)
+}
+
+func diffSide(prefix, dir, file string, text *string) (name, content string) {
+	if text == nil {
+		return "/dev/null", ""
+	}
+	return DiffName(prefix, dir, file), *text
+}
+
+// DiffHeader is the two lines that open a file's unified diff.
+func DiffHeader(oldName, newName string) string {
+	return "--- " + oldName + "\n+++ " + newName + "\n"
+}
+
+// DiffName is a file's name in a diff's header. One with a line break is
+// quoted, as it could otherwise pose as part of the diff.
+func DiffName(prefix, dir, file string) string {
+	if file = strings.TrimPrefix(file, strings.TrimSuffix(dir, "/")+"/"); !path.IsAbs(file) {
+		file = prefix + file
+	}
+	if strings.ContainsAny(file, "\r\n") {
+		return fmt.Sprintf("%q", file)
+	}
+	return file
+}
+
+// Abs resolves a path against dir. It does not clean the path, because ".."
+// after a symbolic link is not the directory that cleaning would suggest.
+func Abs(dir, file string) string {
+	if path.IsAbs(file) {
+		return file
+	}
+	return strings.TrimSuffix(dir, "/") + "/" + file
+}
+
+// Rest returns a tool's input as indented JSON without the keys that a card
+// already shows, or "" if nothing is left.
+func Rest(input json.RawMessage, shown ...string) string {
+	var fields map[string]json.RawMessage
+	if json.Unmarshal(input, &fields) != nil {
+		return string(input)
+	}
+	for _, key := range shown {
+		delete(fields, key)
+	}
+	if len(fields) == 0 {
+		return ""
+	}
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	encoder.SetIndent("", "  ")
+	if encoder.Encode(fields) != nil {
+		return string(input)
+	}
+	return strings.TrimSpace(text.String())
+}
+
+// Denial tells a model why a call was denied, for protocols whose answer to a
+// request has no room for a reason.
+func Denial(target, reason string) string {
+	return fmt.Sprintf("<denied>\nThe user did not allow: %s\nReason: %s\n</denied>", target, reason)
+}
+
+// APIError explains a failure of the model's API, given its HTTP status if
+// known. login says how to log in to the tool.
+func APIError(tool, login string, status int, detail string) error {
+	detail = strings.TrimRight(strings.TrimSpace(detail), ".")
+	switch {
+	case status == http.StatusUnauthorized:
+		return fmt.Errorf("%s is not logged in (%s); %s, then retry", tool, detail, login)
+	case status == http.StatusTooManyRequests:
+		return fmt.Errorf("%s hit a rate limit (%s); wait, or choose another model, then retry", tool, detail)
+	case status >= http.StatusInternalServerError:
+		return fmt.Errorf("%s's model API is failing (%s); retry later", tool, detail)
+	}
+	return fmt.Errorf("%s failed: %s", tool, detail)
+}
