@@ -1,0 +1,148 @@
+// Package pinned gives tests the exact agent CLIs named in package.json, and an
+// environment in which they can reach nothing but a mock model API.
+package pinned
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"testing"
+)
+
+const (
+	install = "npm ci --prefix e2e/pinned"
+	key     = "made-up-key"
+)
+
+var clis = []string{"claude", "codex", "gemini"}
+
+func modules(path string) string {
+	_, file, _, _ := runtime.Caller(0)
+	return filepath.Join(filepath.Dir(file), "node_modules", path)
+}
+
+func missing(tb testing.TB, what, fix string) {
+	tb.Helper()
+	if os.Getenv("CI") == "true" {
+		tb.Fatalf("%s is missing; %s", what, fix)
+	}
+	tb.Skipf("%s is missing; %s", what, fix)
+}
+
+// File returns the path of a file of an installed package, such as
+// "axe-core/axe.min.js". Without it the test skips, or fails when CI=true.
+func File(tb testing.TB, name string) string {
+	tb.Helper()
+	path := modules(name)
+	if _, err := os.Stat(path); err != nil {
+		missing(tb, name, "run `"+install+"`")
+	}
+	return path
+}
+
+// Need skips the test, or fails it when CI=true, unless the pinned claude,
+// codex or gemini is installed.
+func Need(tb testing.TB, cli string) {
+	tb.Helper()
+	if _, err := exec.LookPath("node"); err != nil {
+		missing(tb, "node", "install Node.js 20 or later, then run `"+install+"`")
+	}
+	File(tb, filepath.Join(".bin", cli))
+}
+
+// Env returns a whole environment, with nothing inherited, in which each CLI
+// talks to the mock at mockURL. It writes their settings into home, replacing
+// any that are there.
+func Env(tb testing.TB, home, mockURL string) []string {
+	tb.Helper()
+	write(tb, filepath.Join(home, ".codex", "config.toml"), fmt.Sprintf(codexConfig, mockURL+"/v1"))
+	write(tb, filepath.Join(home, ".gemini", "settings.json"), geminiSettings)
+	return []string{
+		"HOME=" + home,
+		"PATH=" + bin(tb) + ":/usr/bin:/bin",
+		"TMPDIR=" + tb.TempDir(),
+
+		"ANTHROPIC_BASE_URL=" + mockURL,
+		"ANTHROPIC_API_KEY=" + key,
+		"CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC=1",
+		"DISABLE_AUTOUPDATER=1",
+		"DISABLE_TELEMETRY=1",
+
+		"CODEX_MOCK_KEY=" + key,
+
+		"GOOGLE_GEMINI_BASE_URL=" + mockURL,
+		"GEMINI_API_KEY=" + key,
+		"GEMINI_MODEL=gemini-2.5-flash",
+		"METADATA_SERVER_DETECTION=none",
+	}
+}
+
+// bin makes the first folder of PATH. Every CLI that the rest of PATH could
+// supply has an entry there, so an unpinned copy is never found.
+func bin(tb testing.TB) string {
+	tb.Helper()
+	dir := tb.TempDir()
+	if node, err := exec.LookPath("node"); err == nil {
+		check(tb, os.Symlink(node, filepath.Join(dir, "node")))
+	}
+	for _, cli := range clis {
+		pinned, link := modules(filepath.Join(".bin", cli)), filepath.Join(dir, cli)
+		switch {
+		case executable(pinned):
+			check(tb, os.Symlink(pinned, link))
+		case executable("/usr/bin/"+cli) || executable("/bin/"+cli):
+			refusal := fmt.Sprintf("#!/bin/sh\necho 'the pinned %s is missing; run %s' >&2\nexit 127\n", cli, install)
+			check(tb, os.WriteFile(link, []byte(refusal), 0o755))
+		}
+	}
+	return dir
+}
+
+func executable(path string) bool {
+	_, err := exec.LookPath(path)
+	return err == nil
+}
+
+func write(tb testing.TB, path, text string) {
+	tb.Helper()
+	check(tb, os.MkdirAll(filepath.Dir(path), 0o700))
+	check(tb, os.WriteFile(path, []byte(text), 0o600))
+}
+
+func check(tb testing.TB, err error) {
+	tb.Helper()
+	if err != nil {
+		tb.Fatal(err)
+	}
+}
+
+const codexConfig = `model = "gpt-5.5"
+model_provider = "mock"
+check_for_update_on_startup = false
+web_search = "disabled"
+
+[analytics]
+enabled = false
+
+[features]
+plugins = false
+apps = false
+remote_plugin = false
+daemon_auto_start = false
+
+[model_providers.mock]
+name = "mock"
+base_url = %q
+wire_api = "responses"
+env_key = "CODEX_MOCK_KEY"
+`
+
+const geminiSettings = `{
+  "security": {"auth": {"selectedType": "gemini-api-key"}},
+  "privacy": {"usageStatisticsEnabled": false},
+  "telemetry": {"enabled": false},
+  "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}
+}
+`
