@@ -1,0 +1,57 @@
+package pgtest
+
+import (
+	"database/sql"
+	"os"
+	"strings"
+	"testing"
+	"time"
+)
+
+func TestMain(m *testing.M) { os.Exit(Main(m)) }
+
+func connect(t *testing.T, url string) *sql.DB {
+	t.Helper()
+	db, err := sql.Open("postgres", url)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { db.Close() })
+	return db
+}
+
+func TestEachDatabaseIsEmptyAndThenDropped(t *testing.T) {
+	t.Setenv("DATABASE_URL", "postgres:///must-not-be-used?host=/nonexistent")
+	var urls []string
+	for range 2 {
+		t.Run("user", func(t *testing.T) {
+			urls = append(urls, URL(t))
+			if _, err := connect(t, urls[len(urls)-1]).Exec("CREATE TABLE same_name (n int)"); err != nil {
+				t.Fatal(err)
+			}
+		})
+	}
+	for _, url := range urls {
+		if err := connect(t, url).Ping(); err == nil || !strings.Contains(err.Error(), "does not exist") {
+			t.Errorf("after its test, connecting to %s gave %v", url, err)
+		}
+	}
+}
+
+func TestOnlyAbandonedDatabasesAreDropped(t *testing.T) {
+	live := URL(t)
+	server, err := join()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer server.Close()
+	old := namePrefix(time.Now().Add(-2*time.Hour)) + "killed"
+	if err := execute(server, "CREATE DATABASE "+old); err != nil {
+		t.Fatal(err)
+	}
+	dropAbandoned(server)
+	var left bool
+	if err := connect(t, live).QueryRow("SELECT EXISTS (SELECT FROM pg_database WHERE datname = $1)", old).Scan(&left); err != nil || left {
+		t.Errorf("abandoned database left: %v, error: %v", left, err)
+	}
+}
