@@ -161,3 +161,16 @@ func Outcome(ctx context.Context, err error) error {
 	}
 	return err
 }
+
+// Decide asks the host, and turns a failure to ask into a denial. It reports
+// false if ctx ended first.
+func Decide(ctx context.Context, host agent.Host, req agent.Request) (agent.Decision, bool) {
+	decision, err := host.Ask(ctx, req)
+	switch {
+	case ctx.Err() != nil:
+		return agent.Decision{}, false
+	case err != nil:
+		return agent.Decision{Message: "Operator could not ask for permission: " + err.Error()}, true
+	}
+	return decision, true
+}

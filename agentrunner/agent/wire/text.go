@@ -98,3 +98,6 @@ func APIError(tool, login string, status int, detail string) error {
 	}
 	return fmt.Errorf("%s failed: %s", tool, detail)
 }
+
+// Compacted is the notice for an agent that has summarised its conversation.
+const Compacted = "The agent summarised the conversation so far to make room."
