@@ -3,8 +3,6 @@ package claude
 import (
 	"context"
 	"encoding/json"
-	"errors"
-	"io/fs"
 	"strings"
 
 	"operator/agentrunner/agent"
@@ -65,15 +63,8 @@ func (r *reader) describe(ctx context.Context, name string, input json.RawMessag
 // diff shows what a Write or an Edit would do to a file. Where it cannot show
 // the whole effect, note says so.
 func (r *reader) diff(ctx context.Context, tool, path string, f fields) (diff, note string) {
-	var before *string
-	data, err := r.host.ReadFile(ctx, path)
-	if err == nil {
-		before = new(string(data))
-	}
+	before, note := wire.Replaced(ctx, r.host, path)
 	if tool == "Write" {
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			note = "This replaces anything that the file holds now, which Operator cannot show: " + err.Error()
-		}
 		return wire.Diff(r.turn.Dir, path, before, new(f.text("content"))), note
 	}
 
@@ -83,8 +74,8 @@ func (r *reader) diff(ctx context.Context, tool, path string, f fields) (diff, n
 		count = -1
 	}
 	switch {
-	case old == "" && (before != nil || errors.Is(err, fs.ErrNotExist)):
-		return wire.Diff(r.turn.Dir, path, before, &replacement), ""
+	case old == "":
+		return wire.Diff(r.turn.Dir, path, before, &replacement), note
 	case before != nil && strings.Contains(*before, old):
 		// When it deletes text that ends a line, the CLI deletes the line break too.
 		if replacement == "" && !strings.HasSuffix(old, "\n") && strings.Contains(*before, old+"\n") {

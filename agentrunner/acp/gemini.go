@@ -1,0 +1,123 @@
+package acp
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"operator/agentrunner/agent"
+	"operator/agentrunner/agent/wire"
+)
+
+const gemini = "gemini"
+
+// geminiPolicy beats the user's allow rules and the CLI's own list of harmless
+// commands. Without an argsPattern it would not.
+const geminiPolicy = `[[rule]]
+toolName = ["run_shell_command", "write_file", "replace", "web_fetch", "google_web_search"]
+argsPattern = "."
+decision = "ask_user"
+priority = 999
+`
+
+// prepareGemini returns what gates Gemini CLI. It is told never to trust the
+// folder, since it runs a trusted one's hooks and MCP servers as it starts.
+// That also costs it every other MCP server, and GEMINI.md.
+func (c *client) prepareGemini(ctx context.Context) (args, env []string, err error) {
+	policy, err := c.host.TempFile(ctx, "policy.toml", []byte(geminiPolicy))
+	if err != nil {
+		return nil, nil, err
+	}
+	c.turn.MCP = nil
+	if c.turn.Session.ID == "" {
+		c.turn.Instructions = wire.Instructions(ctx, c.turn, c.host, "GEMINI.md")
+	}
+	// Even an untrusted folder's .env could otherwise supply the API key.
+	return []string{"--policy", policy, "--ignore-env"}, []string{"GEMINI_RESTRICTED_MODE=true", "GEMINI_CLI_NO_RELAUNCH=true"}, nil
+}
+
+var (
+	geminiRetryPattern = regexp.MustCompile(`(?s)^\[Retry (\d+)/(\d+)\] (.*)\. Retrying in \d+s\.\.\.\s*$`)
+	geminiDirPattern   = regexp.MustCompile(`^\[(current working directory|in) ([^\]]*)\] ?`)
+	notSlug            = regexp.MustCompile(`[^a-z0-9]+`)
+)
+
+// geminiRetry recognises an API retry, which Gemini reports as a thought.
+func geminiRetry(thought string) (notice string, ok bool) {
+	match := geminiRetryPattern.FindStringSubmatch(thought)
+	if match == nil {
+		return "", false
+	}
+	return fmt.Sprintf("The model API failed (%s). Retry %s of %s.", match[3], match[1], match[2]), true
+}
+
+// geminiDir takes a command's directory from the note that comes with it.
+func geminiDir(cwd, note string) (dir, rest string) {
+	match := geminiDirPattern.FindStringSubmatch(note)
+	switch {
+	case match == nil:
+		return cwd, note
+	case match[1] == "in":
+		// The note stays whole, as a bracket in the name would cut the match short.
+		return wire.Abs(cwd, match[2]), note
+	}
+	return cwd, note[len(match[0]):]
+}
+
+// geminiFailure unwraps the API's own error, which Gemini passes on as JSON.
+func geminiFailure(status int, detail string) (int, string) {
+	var body struct{ Error struct{ Message string } }
+	if json.Unmarshal([]byte(detail), &body) == nil {
+		detail = cmp.Or(body.Error.Message, detail)
+	}
+	// The API refuses a bad key with 400.
+	if strings.Contains(detail, "API key not valid") {
+		status = http.StatusUnauthorized
+	}
+	return status, detail
+}
+
+func geminiSessionFile(turn agent.Turn, getenv func(string) string) (string, error) {
+	if uuid.Validate(turn.Session.ID) != nil {
+		return "", nil
+	}
+	home := cmp.Or(getenv("GEMINI_CLI_HOME"), getenv("HOME"))
+	if home == "" {
+		return "", errors.New("cannot find Gemini's sessions; set HOME")
+	}
+	root := filepath.Join(home, ".gemini")
+	chats := filepath.Join(root, "tmp", geminiSlug(root, wire.Resolved(turn.Dir)), "chats")
+	suffix := "-" + turn.Session.ID[:8] + ".jsonl"
+	return cmp.Or(wire.Find(chats, "session-*"+suffix), filepath.Join(chats, "session-restored"+suffix)), nil
+}
+
+// geminiSlug returns the name of the folder in which Gemini keeps, or will
+// keep, a directory's sessions. It loads a session from no other.
+func geminiSlug(root, dir string) string {
+	var registry struct{ Projects map[string]string }
+	if data, err := os.ReadFile(filepath.Join(root, "projects.json")); err == nil {
+		_ = json.Unmarshal(data, &registry)
+	}
+	if slug := registry.Projects[dir]; filepath.IsLocal(slug) {
+		return slug
+	}
+	taken := slices.Collect(maps.Values(registry.Projects))
+	base := cmp.Or(strings.Trim(notSlug.ReplaceAllString(strings.ToLower(filepath.Base(dir)), "-"), "-"), "project")
+	for n, slug := 1, base; ; n, slug = n+1, fmt.Sprintf("%s-%d", base, n) {
+		owner, err := os.ReadFile(filepath.Join(root, "tmp", slug, ".project_root"))
+		if !slices.Contains(taken, slug) && (err != nil || strings.TrimSpace(string(owner)) == dir) {
+			return slug
+		}
+	}
+}
