@@ -43,8 +43,7 @@ func (c *client) prepareGemini(ctx context.Context) (args, env []string, err err
 	if c.turn.Session.ID == "" {
 		c.turn.Instructions = wire.Instructions(ctx, c.turn, c.host, "GEMINI.md")
 	}
-	// Even an untrusted folder's .env could otherwise supply the API key.
-	return []string{"--policy", policy, "--ignore-env"}, []string{"GEMINI_RESTRICTED_MODE=true", "GEMINI_CLI_NO_RELAUNCH=true"}, nil
+	return []string{"--policy", policy}, []string{"GEMINI_RESTRICTED_MODE=true", "GEMINI_CLI_NO_RELAUNCH=true"}, nil
 }
 
 var (
