@@ -37,6 +37,9 @@ func doomedRunner(dir string, destination []string) {
 	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX)
 	opts := proc.Options{Dir: dir, Hold: lock}
 	var sys agent.System = proc.NewLocal(opts)
+	if len(destination) > 0 {
+		sys = proc.NewSSH(opts, destination[0])
+	}
 	p, err := sys.Start(context.Background(), agent.Command{Script: stubbornTree})
 	if err != nil {
 		panic(err)

@@ -28,6 +28,7 @@ const (
 	stderrTail = 4 << 10
 
 	terminalRows, terminalColumns = 50, 200
+	terminalType                  = "TERM=xterm-256color"
 )
 
 // ExitError is how a command failed.
@@ -105,7 +106,7 @@ func startProcess(opts Options, argv []string, terminal bool) (_ *process, err e
 		p.stdin, p.closeStdin = p.stdout, sync.OnceValue(p.typeEOF)
 		cmd.Args = append(cmd.Args, supervisor.Terminal)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdin, stdin
-		cmd.Env = append(cmd.Env, "TERM=xterm-256color")
+		cmd.Env = append(cmd.Env, terminalType)
 	} else {
 		if stdin, p.stdin, err = os.Pipe(); err != nil {
 			return nil, err
