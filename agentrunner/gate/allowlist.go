@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+	"unicode/utf8"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -78,7 +79,7 @@ func isShellWrapper(words []word) bool {
 func parse(line string) (commands [][]word, ok bool) {
 	// The parser and real shells can disagree on line continuations and unusual characters.
 	unusual := func(r rune) bool { return !unicode.IsPrint(r) && r != '\n' && r != '\t' }
-	if len(line) > maxCommand || strings.Contains(line, "\\\n") || strings.ContainsFunc(line, unusual) {
+	if len(line) > maxCommand || !utf8.ValidString(line) || strings.Contains(line, "\\\n") || strings.ContainsFunc(line, unusual) {
 		return nil, false
 	}
 	file, err := syntax.NewParser(syntax.KeepComments(true)).Parse(strings.NewReader(line), "")

@@ -14,7 +14,10 @@ var (
 	// evaluators treat their arguments as shell code.
 	evaluators = strings.Fields("eval trap alias ssh mosh su tmux screen watch parallel osascript")
 	// codeFlag is how an interpreter is told that code follows.
-	codeFlag = regexp.MustCompile(`^(-[a-z]*[ce]|--command|--eval|--run)$`)
+	codeFlag   = regexp.MustCompile(`^(-[a-z]*[ce]|--command|--eval|--run)$`)
+	shellFlags = regexp.MustCompile(`^-[ceflux]+$`)
+	// literalWord has no substitution: it is single-quoted, or free of their characters.
+	literalWord = regexp.MustCompile("^('[^']*'|[^$`]*)$")
 )
 
 // parse reads a template. Underscores stand in for each placeholder, which
@@ -96,24 +99,39 @@ func takesArgs(template string) bool {
 // interpreter, whose quoting cannot be known.
 func parsedTwice(template string) bool {
 	for _, words := range commands(template) {
-		inShell := false
+		if words[0].text == "." && len(words) > 1 && strings.HasPrefix(words[1].text, "/dev/") {
+			return true
+		}
 		for i, w := range words {
 			name := filepath.Base(w.text)
-			if slices.Contains(evaluators, name) {
+			switch {
+			case slices.Contains(evaluators, name):
 				return true
-			}
-			if slices.Contains(shells, name) {
-				inShell = true
-				// Without a script, a shell runs its input.
-				if !slices.ContainsFunc(words[i+1:], func(w word) bool { return !strings.HasPrefix(w.text, "-") }) {
-					return true
-				}
-			}
-			isCode := i > 0 && (codeFlag.MatchString(words[i-1].text) || inShell && words[i-1].text == "--")
-			if isCode && placeholder.MatchString(w.text) && (inShell || strings.ContainsAny(w.text, " \n(;")) {
+			// The word after a shell's script is its $0, often the shell's name again.
+			case slices.Contains(shells, name) && (i < 2 || !codeFlag.MatchString(words[i-2].text)) && !runsFixedCode(template, words[i+1:]):
+				return true
+			case i > 0 && codeFlag.MatchString(words[i-1].text) && placeholder.MatchString(w.text) && strings.ContainsAny(w.text, " \n(;"):
 				return true
 			}
 		}
+	}
+	return false
+}
+
+// runsFixedCode reports whether a shell with these arguments runs a file or a
+// string that no value can be part of, as in sh -c 'cd "$1"' sh {{cwd}}.
+func runsFixedCode(template string, args []word) bool {
+	inline := false
+	for _, w := range args {
+		if !strings.HasPrefix(w.text, "-") {
+			written := template[w.start:w.end]
+			return !strings.HasPrefix(w.text, "/dev/") && (!inline || literalWord.MatchString(written) && !placeholder.MatchString(written))
+		}
+		// Other options may read code from the input, or take a value that hides the script.
+		if !shellFlags.MatchString(w.text) {
+			return false
+		}
+		inline = inline || strings.Contains(w.text, "c")
 	}
 	return false
 }
