@@ -119,9 +119,12 @@ func (c *client) open() (resumed bool, err error) {
 
 	if c.session = sdk.SessionId(c.turn.Session.ID); c.session != "" {
 		if c.capabilities.LoadSession {
-			return true, c.rpc.Call(sdk.AgentMethodSessionLoad, sdk.LoadSessionRequest{SessionId: c.session, Cwd: c.turn.Dir, McpServers: servers}, nil)
+			err := c.rpc.Call(sdk.AgentMethodSessionLoad, sdk.LoadSessionRequest{SessionId: c.session, Cwd: c.turn.Dir, McpServers: servers}, nil)
+			if c.turn.Tool != gemini || !geminiHasNothing(err) {
+				return true, err
+			}
 		}
-		c.host.Emit(agent.Notice{Text: c.turn.Tool + " cannot load a session, so it does not remember earlier turns."})
+		c.host.Emit(agent.Notice{Text: c.turn.Tool + " cannot load the earlier turns, so it starts without them."})
 	}
 	var created struct{ SessionID sdk.SessionId }
 	err = c.rpc.Call(sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: c.turn.Dir, McpServers: servers}, &created)
@@ -174,12 +177,9 @@ func (c *client) explain(err error) error {
 	if !errors.As(err, &refusal) {
 		return err
 	}
-	// Gemini uses the API's HTTP status as the code.
+	// Gemini uses the API's HTTP status as the code, which is 400 for a bad key.
 	status, detail := refusal.Code, refusal.Error()
-	if c.turn.Tool == gemini {
-		status, detail = geminiFailure(status, detail)
-	}
-	if status == authRequired {
+	if status == authRequired || strings.Contains(detail, "API key not valid") {
 		status = http.StatusUnauthorized
 	}
 	return wire.APIError(c.turn.Tool, "run `"+c.turn.Tool+"` in a terminal and log in", status, detail)

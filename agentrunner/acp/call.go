@@ -39,6 +39,9 @@ func (c *client) updateCall(u sdk.ToolCallUpdate) *toolCall {
 	if t == nil {
 		c.endMessage()
 		t = &toolCall{}
+		if name, _, ok := strings.Cut(string(u.ToolCallId), "__"); ok && c.turn.Tool == gemini {
+			t.name = name
+		}
 		c.calls[u.ToolCallId] = t
 	}
 	patch(&t.name, u.Name)
@@ -58,7 +61,9 @@ func (c *client) updateCall(u sdk.ToolCallUpdate) *toolCall {
 		}
 	}
 	if failed := t.status == sdk.ToolCallStatusFailed; !t.ended && (failed || t.status == sdk.ToolCallStatusCompleted) {
-		c.host.Emit(agent.ToolResult{ID: string(u.ToolCallId), Output: cmp.Or(t.text(), wire.Rest(t.rawOutput)), Failed: failed})
+		output := cmp.Or(t.text(), wire.Rest(t.rawOutput))
+		failed = failed || c.turn.Tool == gemini && strings.HasPrefix(output, "Command cancelled by user")
+		c.host.Emit(agent.ToolResult{ID: string(u.ToolCallId), Output: output, Failed: failed})
 		t.ended, t.content, t.rawOutput = true, nil, nil
 	}
 	return t

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net/http"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -32,33 +31,39 @@ priority = 999
 `
 
 // prepareGemini returns what gates Gemini CLI. It is told never to trust the
-// folder, since it runs a trusted one's hooks and MCP servers as it starts.
-// That also costs it every other MCP server, and GEMINI.md.
+// folder, since it runs the commands in a trusted one's settings as it starts.
+// It then loads no MCP server at all, and no GEMINI.md.
 func (c *client) prepareGemini(ctx context.Context) (args, env []string, err error) {
 	policy, err := c.host.TempFile(ctx, "policy.toml", []byte(geminiPolicy))
 	if err != nil {
 		return nil, nil, err
 	}
 	c.turn.MCP = nil
-	if c.turn.Session.ID == "" {
-		c.turn.Instructions = wire.Instructions(ctx, c.turn, c.host, "GEMINI.md")
-	}
+	c.turn.Instructions = wire.Instructions(ctx, c.turn, c.host, "GEMINI.md")
 	return []string{"--policy", policy}, []string{"GEMINI_RESTRICTED_MODE=true", "GEMINI_CLI_NO_RELAUNCH=true"}, nil
 }
 
 var (
-	geminiRetryPattern = regexp.MustCompile(`(?s)^\[Retry (\d+)/(\d+)\] (.*)\. Retrying in \d+s\.\.\.\s*$`)
+	geminiRetryPattern = regexp.MustCompile(`(?s)^\[Retry (\d+/\d+)\] (.*)\. Retrying in \d+s\.\.\.\s*$`)
 	geminiDirPattern   = regexp.MustCompile(`^\[(current working directory|in) ([^\]]*)\] ?`)
 	notSlug            = regexp.MustCompile(`[^a-z0-9]+`)
 )
 
+// geminiHasNothing reports whether a session failed to load for lack of any
+// history. Gemini forgets a prompt that was stopped or failed, so this is what
+// follows such a first turn, and must not end the conversation.
+func geminiHasNothing(err error) bool {
+	refusal, ok := errors.AsType[*wire.Error](err)
+	return ok && (strings.Contains(refusal.Error(), "Invalid session identifier") || strings.Contains(refusal.Error(), "No previous sessions"))
+}
+
 // geminiRetry recognises an API retry, which Gemini reports as a thought.
-func geminiRetry(thought string) (notice string, ok bool) {
+func geminiRetry(thought string) (notice agent.Notice, ok bool) {
 	match := geminiRetryPattern.FindStringSubmatch(thought)
 	if match == nil {
-		return "", false
+		return agent.Notice{}, false
 	}
-	return fmt.Sprintf("The model API failed (%s). Retry %s of %s.", match[3], match[1], match[2]), true
+	return wire.Retry(match[2], match[1]), true
 }
 
 // geminiDir takes a command's directory from the note that comes with it.
@@ -72,19 +77,6 @@ func geminiDir(cwd, note string) (dir, rest string) {
 		return wire.Abs(cwd, match[2]), note
 	}
 	return cwd, note[len(match[0]):]
-}
-
-// geminiFailure unwraps the API's own error, which Gemini passes on as JSON.
-func geminiFailure(status int, detail string) (int, string) {
-	var body struct{ Error struct{ Message string } }
-	if json.Unmarshal([]byte(detail), &body) == nil {
-		detail = cmp.Or(body.Error.Message, detail)
-	}
-	// The API refuses a bad key with 400.
-	if strings.Contains(detail, "API key not valid") {
-		status = http.StatusUnauthorized
-	}
-	return status, detail
 }
 
 func geminiSessionFile(turn agent.Turn, getenv func(string) string) (string, error) {

@@ -21,12 +21,17 @@ type message struct {
 func (c *client) update(u sdk.SessionUpdate) {
 	switch {
 	case u.AgentMessageChunk != nil:
-		c.chunk(u.AgentMessageChunk.MessageId, text(u.AgentMessageChunk.Content), false)
+		said := text(u.AgentMessageChunk.Content)
+		if mode, ok := strings.CutPrefix(said, "[MODE_UPDATE] "); ok && c.turn.Tool == gemini {
+			c.host.Emit(agent.Notice{Text: "The agent switched to " + mode + " mode."})
+		} else {
+			c.chunk(u.AgentMessageChunk.MessageId, said, false)
+		}
 	case u.AgentThoughtChunk != nil:
 		thought := text(u.AgentThoughtChunk.Content)
 		if notice, ok := geminiRetry(thought); ok && c.turn.Tool == gemini {
 			c.endMessage()
-			c.host.Emit(agent.Notice{Text: notice})
+			c.host.Emit(notice)
 		} else {
 			c.chunk(u.AgentThoughtChunk.MessageId, thought, true)
 		}

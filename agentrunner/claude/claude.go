@@ -28,10 +28,13 @@ var gate = []string{
 	// A repository's settings could run hooks and MCP servers, and approve requests.
 	"--setting-sources=user",
 	// These beat the user's allow rules and the CLI's own list of harmless commands.
+	// An isolated subagent makes a git worktree.
 	"--settings", `{"permissions":{"ask":["Bash","Write","Edit","NotebookEdit","WebFetch","WebSearch","Skill","Agent(isolation:*)"]}}`,
 	// Some of the tools left out, such as EnterWorktree and CronCreate, write without asking.
 	"--tools", "Bash,Read,Write,Edit,NotebookEdit,Glob,Grep,WebFetch,WebSearch,Agent,Skill,AskUserQuestion,EnterPlanMode,ExitPlanMode",
 }
+
+var interrupt = controlRequest{"control_request", "interrupt", control{Subtype: "interrupt", CancelQueued: true}}
 
 // Run implements agent.Driver.
 func (Driver) Run(ctx context.Context, turn agent.Turn, host agent.Host) (agent.Result, error) {
@@ -44,9 +47,7 @@ func (Driver) Run(ctx context.Context, turn agent.Turn, host agent.Host) (agent.
 
 	conn.Send(controlRequest{"control_request", "initialize", control{Subtype: "initialize", AppendSystemPrompt: turn.Instructions}})
 	conn.Send(userLine{Type: "user", Message: userMessage{"user", turn.Prompt}, ClientComposed: true})
-	defer context.AfterFunc(ctx, func() {
-		conn.Send(controlRequest{"control_request", "interrupt", control{Subtype: "interrupt", CancelQueued: true}})
-	})()
+	defer context.AfterFunc(ctx, func() { conn.Send(interrupt) })()
 
 	r := &reader{turn: turn, host: host, conn: conn, open: map[bool]string{}, pending: map[string]context.CancelFunc{}}
 	err = r.read(ctx)
@@ -59,7 +60,13 @@ func invocation(turn agent.Turn) (args, env []string) {
 		// With the first variable below, this loads CLAUDE.md without the repository's settings.
 		"--add-dir", turn.Dir,
 	}, gate...)
-	env = []string{"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1", "CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1"}
+	env = []string{
+		"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1",
+		// A subagent in the background would outlive its turn.
+		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
+		// A cd would otherwise last, and later cards would name the wrong directory.
+		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
+	}
 
 	switch {
 	case turn.Session.ID == "":

@@ -76,9 +76,10 @@ func (r *reader) system(subtype string, line []byte) error {
 		}
 		// One retry lets the CLI renew an expired token; minutes of them change nothing.
 		if retry.Status == http.StatusUnauthorized && retry.Attempt > 1 {
+			r.conn.Send(interrupt)
 			return failure(r.turn.Tool, retry.Status, cause)
 		}
-		r.host.Emit(agent.Notice{Text: fmt.Sprintf("The model API failed (%s). Retry %d of %d.", cause, retry.Attempt, retry.MaxRetries)})
+		r.host.Emit(wire.Retry(cause, fmt.Sprintf("%d/%d", retry.Attempt, retry.MaxRetries)))
 	case "compact_boundary":
 		r.host.Emit(agent.Notice{Text: wire.Compacted})
 	}
@@ -115,7 +116,12 @@ func (r *reader) message(ctx context.Context, head header, line []byte) {
 		case block.Type == "tool_use":
 			r.host.Emit(agent.ToolCall{ID: block.ID, Call: r.describe(ctx, block.Name, block.Input)})
 		case block.Type == "tool_result":
-			r.host.Emit(agent.ToolResult{ID: block.ToolUseID, Output: block.Content.text(), Failed: block.IsError})
+			output := block.Content.text()
+			if ctx.Err() != nil && strings.HasPrefix(output, "The user doesn't want to proceed") {
+				// The CLI words a Stop as a denial, at length, for the model.
+				output = "Stopped."
+			}
+			r.host.Emit(agent.ToolResult{ID: block.ToolUseID, Output: output, Failed: block.IsError})
 		// A subagent's words come back as the result of its call.
 		case text != "" && head.Type == "assistant" && head.Parent == "":
 			thinking := block.Type == "thinking"

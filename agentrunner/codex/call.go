@@ -56,7 +56,7 @@ func (c *client) endCall(ctx context.Context, it item) {
 	output := cmp.Or(it.AggregatedOutput, strings.Join(texts, "\n"), it.Error.Message)
 	switch {
 	case it.Status == "declined":
-		output = "The user did not allow this."
+		output = "This was not allowed."
 	case it.ExitCode != 0:
 		output = fmt.Sprintf("Exit code %d\n%s", it.ExitCode, output)
 	}

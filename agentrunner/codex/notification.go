@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
-	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -48,7 +47,7 @@ func (c *client) handle(ctx context.Context, m wire.Message) error {
 		if n.Error.status() == http.StatusUnauthorized {
 			return c.failure(n.Error)
 		}
-		c.host.Emit(agent.Notice{Text: fmt.Sprintf("The model API failed (%s). %s", cmp.Or(n.Error.AdditionalDetails, "no detail"), n.Error.Message)})
+		c.host.Emit(wire.Retry(cmp.Or(n.Error.AdditionalDetails, "no detail"), strings.TrimPrefix(n.Error.Message, "Reconnecting... ")))
 	case m.Method == "turn/completed" && own:
 		c.ended = &n.Turn
 	default:

@@ -74,7 +74,6 @@ type (
 	// notification has the fields of every notification that Operator reads.
 	notification struct {
 		ThreadID, ItemID, Delta string
-		SummaryIndex            int
 		Item                    item
 		Turn                    turnState
 		TokenUsage              struct{ Total, Last tokens }

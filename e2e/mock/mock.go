@@ -9,6 +9,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -69,6 +70,10 @@ func (s *Server) Saw(text string) bool {
 	return slices.ContainsFunc(s.Requests(), func(body string) bool { return strings.Contains(body, text) })
 }
 
+// planFile finds where Claude Code, in plan mode, wants its plan. A script
+// writes there with `write: {plan} TEXT`.
+var planFile = regexp.MustCompile(`/[^\s"\\]*/\.claude/plans/[\w-]+\.md`)
+
 // api is one provider's protocol.
 type api interface {
 	read(body []byte) (*conversation, error)
@@ -93,6 +98,9 @@ func (s *Server) serve(tb testing.TB, api api) http.Handler {
 			return
 		}
 		spoken, action := conversation.next()
+		if action != nil && action.Name == "{plan}" {
+			action.Name = string(planFile.Find(body))
+		}
 		if status, message := failure(action); status != 0 {
 			writeJSON(w, status, api.refusal(status, message))
 			return

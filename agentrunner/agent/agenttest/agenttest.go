@@ -4,8 +4,10 @@ package agenttest
 
 import (
 	"context"
+	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -187,4 +189,27 @@ func (h *host) Ask(ctx context.Context, request agent.Request) (agent.Decision, 
 		return agent.Decision{Allow: true}, nil
 	}
 	return h.agent.Decide(ctx, request), ctx.Err()
+}
+
+// Deny is a Decide that denies everything for one reason.
+func Deny(reason string) func(context.Context, agent.Request) agent.Decision {
+	return func(context.Context, agent.Request) agent.Decision { return agent.Decision{Message: reason} }
+}
+
+// Equal fails the test unless got and want are deeply equal.
+func Equal[T any](tb testing.TB, what string, got, want T) {
+	tb.Helper()
+	if !reflect.DeepEqual(got, want) {
+		tb.Fatalf("%s:\n got %#v\nwant %#v", what, got, want)
+	}
+}
+
+// Contains fails the test unless got, as printed, contains every part.
+func Contains(tb testing.TB, got any, parts ...string) {
+	tb.Helper()
+	for _, part := range parts {
+		if !strings.Contains(fmt.Sprint(got), part) {
+			tb.Fatalf("%q does not contain %q", fmt.Sprint(got), part)
+		}
+	}
 }

@@ -11,16 +11,17 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"time"
 
 	"operator/agentrunner/agent"
 )
 
+// flushLimit is how long Close waits for an agent to take what was sent last.
+const flushLimit = 100 * time.Millisecond
+
 // Conn exchanges lines of JSON with an agent. One goroutine reads, and handles
 // each line before the next, so a slow Host slows the agent and loses nothing.
 type Conn struct {
-	// Stray, if set, receives the lines that are not JSON objects.
-	Stray func(line string) error
-
 	tool    string
 	process agent.Process
 	lines   *bufio.Scanner
@@ -76,12 +77,8 @@ func (c *Conn) Next() ([]byte, error) {
 		case len(line) == 0:
 		case line[0] == '{':
 			return line, nil
-		case c.Stray == nil:
-			c.Unknown(line)
 		default:
-			if err := c.Stray(string(line)); err != nil {
-				return nil, err
-			}
+			c.Unknown(line)
 		}
 	}
 	if errors.Is(c.lines.Err(), bufio.ErrTooLong) {
@@ -149,6 +146,13 @@ func (c *Conn) Close() {
 		for c.lines.Scan() {
 		}
 	}()
+	c.mu.Lock()
+	written := c.written
+	c.mu.Unlock()
+	select {
+	case <-written:
+	case <-time.After(flushLimit):
+	}
 	_ = c.process.Close()
 	<-drained
 }

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -9,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/aymanbagabas/go-udiff"
+
+	"operator/agentrunner/agent"
 )
 
 // Diff is the unified diff of one file, named relative to dir if it is inside.
@@ -87,7 +90,7 @@ func Denial(target, reason string) string {
 // APIError explains a failure of the model's API, given its HTTP status if
 // known. login says how to log in to the tool.
 func APIError(tool, login string, status int, detail string) error {
-	detail = strings.TrimRight(strings.TrimSpace(detail), ".")
+	detail = plain(detail)
 	switch {
 	case status == http.StatusUnauthorized:
 		return fmt.Errorf("%s is not logged in (%s); %s, then retry", tool, detail, login)
@@ -97,6 +100,19 @@ func APIError(tool, login string, status int, detail string) error {
 		return fmt.Errorf("%s's model API is failing (%s); retry later", tool, detail)
 	}
 	return fmt.Errorf("%s failed: %s", tool, detail)
+}
+
+// Retry is the notice for a failure of the model's API that the agent retries.
+// attempt is a count such as "1/10".
+func Retry(cause, attempt string) agent.Notice {
+	return agent.Notice{Text: fmt.Sprintf("The model API failed (%s). Retrying (%s).", plain(cause), attempt)}
+}
+
+// plain takes the message out of an API's error, which some agents pass on as JSON.
+func plain(detail string) string {
+	var body struct{ Error struct{ Message string } }
+	_ = json.Unmarshal([]byte(detail), &body)
+	return strings.TrimRight(strings.TrimSpace(cmp.Or(body.Error.Message, detail)), ".")
 }
 
 // Compacted is the notice for an agent that has summarised its conversation.
