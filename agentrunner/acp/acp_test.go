@@ -113,9 +113,9 @@ func chunk(text string) string {
 var noisy = "Loaded credentials.\n\x00\n{broken\n" + `{"id":9,"method":"fs/write_text_file","params":{}}` + "\n" + update(`{"sessionUpdate":"novel"}`)
 
 func TestNoiseAndVolume(t *testing.T) {
-	long := strings.Repeat("x", 11<<20)
-	out := agenttest.Replay(t, acp.Driver{}, "other", []byte(opening+noisy+strings.Repeat(chunk("y"), 2000)+chunk(long)+ending))
-	if out.Err != nil || out.Text != strings.Repeat("y", 2000)+long {
+	long := "{" + strings.Repeat(" ", 11<<20) + ending[1:]
+	out := agenttest.Replay(t, acp.Driver{}, "other", []byte(opening+noisy+strings.Repeat(chunk("y"), 2000)+long))
+	if out.Err != nil || out.Text != strings.Repeat("y", 2000) {
 		t.Errorf("got %d bytes and %v", len(out.Text), out.Err)
 	}
 }

@@ -19,7 +19,14 @@ import (
 // Driver is the agent.Driver and agent.Keeper of Claude Code.
 type Driver struct{}
 
-const tokenVariable = "OPERATOR_MCP_TOKEN"
+var env = []string{
+	// With --add-dir, this loads CLAUDE.md without the repository's settings.
+	"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1",
+	// A subagent in the background would outlive its turn.
+	"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
+	// A cd would otherwise last, and later cards would name the wrong directory.
+	"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
+}
 
 // gate is what makes Claude Code ask for every write and command.
 var gate = []string{
@@ -29,7 +36,8 @@ var gate = []string{
 	"--setting-sources=user",
 	// These beat the user's allow rules and the CLI's own list of harmless commands.
 	// An isolated subagent makes a git worktree.
-	"--settings", `{"permissions":{"ask":["Bash","Write","Edit","NotebookEdit","WebFetch","WebSearch","Skill","Agent(isolation:*)"]}}`,
+	"--settings", `{"permissions":{"ask":["Bash","Write","Edit","NotebookEdit","WebFetch","WebSearch","Skill","Agent(isolation:*)"]},` +
+		`"sandbox":{"autoAllowBashIfSandboxed":false}}`,
 	// Some of the tools left out, such as EnterWorktree and CronCreate, write without asking.
 	"--tools", "Bash,Read,Write,Edit,NotebookEdit,Glob,Grep,WebFetch,WebSearch,Agent,Skill,AskUserQuestion,EnterPlanMode,ExitPlanMode",
 }
@@ -38,7 +46,10 @@ var interrupt = controlRequest{"control_request", "interrupt", control{Subtype: 
 
 // Run implements agent.Driver.
 func (Driver) Run(ctx context.Context, turn agent.Turn, host agent.Host) (agent.Result, error) {
-	args, env := invocation(turn)
+	args, err := arguments(ctx, turn, host)
+	if err != nil {
+		return agent.Result{}, wire.Outcome(ctx, err)
+	}
 	conn, err := wire.Start(ctx, turn, host, args, env)
 	if err != nil {
 		return agent.Result{}, wire.Outcome(ctx, err)
@@ -54,19 +65,11 @@ func (Driver) Run(ctx context.Context, turn agent.Turn, host agent.Host) (agent.
 	return r.result, wire.Outcome(ctx, err)
 }
 
-func invocation(turn agent.Turn) (args, env []string) {
-	args = append([]string{
+func arguments(ctx context.Context, turn agent.Turn, host agent.Host) ([]string, error) {
+	args := append([]string{
 		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages",
-		// With the first variable below, this loads CLAUDE.md without the repository's settings.
 		"--add-dir", turn.Dir,
 	}, gate...)
-	env = []string{
-		"CLAUDE_CODE_ADDITIONAL_DIRECTORIES_CLAUDE_MD=1",
-		// A subagent in the background would outlive its turn.
-		"CLAUDE_CODE_DISABLE_BACKGROUND_TASKS=1",
-		// A cd would otherwise last, and later cards would name the wrong directory.
-		"CLAUDE_BASH_MAINTAIN_PROJECT_WORKING_DIR=1",
-	}
 
 	switch {
 	case turn.Session.ID == "":
@@ -77,13 +80,14 @@ func invocation(turn agent.Turn) (args, env []string) {
 		args = append(args, "--resume="+turn.Session.ID)
 	}
 
-	if mcp := turn.MCP; mcp != nil {
-		server := mcpServer{"http", mcp.URL, map[string]string{"Authorization": "Bearer ${" + tokenVariable + "}"}}
-		args = append(args, "--mcp-config", string(wire.JSON(mcpConfig{map[string]mcpServer{mcp.Name: server}})))
-		args = append(args, "--allowedTools", "mcp__"+mcp.Name)
-		env = append(env, tokenVariable+"="+mcp.Token)
+	mcp := turn.MCP
+	if mcp == nil {
+		return args, nil
 	}
-	return args, env
+	// In a file, the token is in neither the process list nor a command's environment.
+	server := mcpServer{"http", mcp.URL, map[string]string{"Authorization": "Bearer " + mcp.Token}, wire.MCPTimeout.Milliseconds()}
+	file, err := host.TempFile(ctx, "mcp.json", wire.JSON(mcpConfig{map[string]mcpServer{mcp.Name: server}}))
+	return append(args, "--mcp-config", file, "--allowedTools", "mcp__"+mcp.Name), err
 }
 
 var notAlphanumeric = regexp.MustCompile(`[^a-zA-Z0-9]`)

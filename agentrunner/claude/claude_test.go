@@ -92,13 +92,13 @@ func TestMCPNeedsNoCard(t *testing.T) {
 	a := pinned(t)
 	a.ServeMCP()
 	a.Turn.Instructions = "Keep it short."
-	out := a.Run(`call: mcp__operator__shout {"text":"hey"}` + "\nrun: ps -ww -o args= -p $PPID")
+	out := a.Run(`call: mcp__operator__shout {"text":"hey"}` + "\nrun: ps -ww -o args= -p $PPID; env")
 	results := agenttest.Events[agent.ToolResult](out)
 	agenttest.Equal(t, "result", results[0].Output, "hey!")
 	agenttest.Equal(t, "requests", len(out.Requests), 1)
 	agenttest.Equal(t, "instructions sent", a.Mock.Saw("Keep it short."), true)
 	agenttest.Contains(t, results[1].Output, "--mcp-config")
-	agenttest.Equal(t, "token in argv", strings.Contains(results[1].Output, a.Turn.MCP.Token), false)
+	agenttest.Equal(t, "token in argv or environment", strings.Contains(results[1].Output, a.Turn.MCP.Token), false)
 }
 
 func TestRetries(t *testing.T) {

@@ -44,6 +44,7 @@ type (
 		Type    string            `json:"type"`
 		URL     string            `json:"url"`
 		Headers map[string]string `json:"headers"`
+		Timeout int64             `json:"timeout"`
 	}
 )
 

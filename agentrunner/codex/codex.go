@@ -153,7 +153,8 @@ func (c *client) config() config {
 	}
 	if mcp := c.turn.MCP; mcp != nil {
 		config.MCPServers = map[string]mcpServer{mcp.Name: {
-			URL: mcp.URL, Headers: map[string]string{"Authorization": "Bearer " + mcp.Token}, ApprovalMode: "approve", ToolTimeout: mcpTimeout,
+			URL: mcp.URL, Headers: map[string]string{"Authorization": "Bearer " + mcp.Token},
+			ApprovalMode: "approve", ToolTimeout: int(wire.MCPTimeout.Seconds()),
 		}}
 	}
 	return config

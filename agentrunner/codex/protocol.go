@@ -6,9 +6,6 @@ import "encoding/json"
 
 var hello = json.RawMessage(`{"clientInfo":{"name":"operator","version":"1"},"capabilities":{"experimentalApi":true}}`)
 
-// mcpTimeout, in seconds, outlasts the wait for a person that one of Operator's tools may include.
-const mcpTimeout = 24 * 60 * 60
-
 // What Operator sends.
 type (
 	threadParams struct {

@@ -16,6 +16,10 @@ import (
 	"operator/agentrunner/agent"
 )
 
+// MCPTimeout is how long an agent lets one of Operator's tools take, which may
+// include waiting for a person.
+const MCPTimeout = 24 * time.Hour
+
 // flushLimit is how long Close waits for an agent to take what was sent last.
 const flushLimit = 100 * time.Millisecond
 
