@@ -109,6 +109,15 @@ func TestSSHLeavesNothingBehind(t *testing.T) {
 		"killed runner": func(t *testing.T, server *sshtest.Server, _ *proc.SSH) []int {
 			return killRunner(t, clientEnv(server), t.TempDir(), server.Destination)
 		},
+		"killed runner on a shared connection": func(t *testing.T, server *sshtest.Server, _ *proc.SSH) []int {
+			// A socket's path must be shorter than t.TempDir's.
+			bin := must(os.MkdirTemp("", "mux"))
+			t.Cleanup(func() { os.RemoveAll(bin) })
+			check(t, os.WriteFile(bin+"/ssh", fmt.Appendf(nil, "#!/bin/sh\nexec '%s/ssh' -S '%s/socket' \"$@\"", server.Bin, bin), 0o700))
+			must(newLocal(t, bin).Start(t.Context(), agent.Command{Script: "./ssh -MN " + server.Destination}))
+			eventually(t, "the master listens", func() bool { _, err := os.Stat(bin + "/socket"); return err == nil })
+			return killRunner(t, []string{"PATH=" + bin}, t.TempDir(), server.Destination)
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -68,7 +68,7 @@ func newTool(c config, source string) *Tool {
 	t.DisplayName = cmp.Or(strings.TrimSpace(c.DisplayName), t.Name)
 	text := t.Protocol == ProtocolText
 	t.Sessions = valueOr(c.Capabilities.Sessions, !text)
-	t.Fork = !text && valueOr(c.Capabilities.Fork, t.Protocol != ProtocolACP)
+	t.Fork = !text && t.Protocol != ProtocolACP && valueOr(c.Capabilities.Fork, true)
 	t.MCP = !text && valueOr(c.Capabilities.MCP, true)
 	if text {
 		t.Notes = append(t.Notes, "Cannot be gated step by step: one card allows the launch and everything that the tool then does.")
