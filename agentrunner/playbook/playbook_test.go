@@ -114,6 +114,7 @@ func aliasBomb() string {
 var broken = map[string]string{
 	"":                         "needs a prompt",
 	"prompt: a\nprompt: b":     "line 2",
+	"name:\u00a0x\nprompt: y":  "no-break",
 	"prompt: {input}":          "put quotes",
 	"prompt: caf\xe9":          "UTF-8",
 	"prompt: x\nmax_ops: many": "line 2",

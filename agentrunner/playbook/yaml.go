@@ -39,6 +39,9 @@ func decode(text []byte, doc *document) (raw map[string]any, err error) {
 		if wrong, ok := errors.AsType[*yaml.TypeError](err); ok {
 			message = fmt.Sprintf("expected a value of type %s", wrong.DstType.Kind())
 		}
+		if bytes.ContainsRune(text, '\u00a0') {
+			message += "; the file has no-break spaces, which YAML does not take for spaces"
+		}
 		return nil, fmt.Errorf("line %d: %s", mistake.GetToken().Position.Line, message)
 	}
 	return raw, err

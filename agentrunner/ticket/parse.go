@@ -31,6 +31,7 @@ var (
 	stampedName  = regexp.MustCompile(`^(\d{8})[-_ ](\d{4})[-_ ]([A-Za-z]+(?:$|[-_ ]))?`)
 	priorityForm = regexp.MustCompile(`^(?:p?([0-3]))?[\s\p{Pd}_:(]*(critical|high|medium|low)?\)?$`)
 	headingLine  = regexp.MustCompile(`^#+\s*|\s+#+$`)
+	colourCode   = regexp.MustCompile(`\x1b\[[\d;]*m`) // pasted along with a terminal's output
 	lineEnds     = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 )
 
@@ -86,7 +87,7 @@ func parsePriority(text string) (int, error) {
 // firstLine is the heading that a ticket opens with, or else its opening words.
 func firstLine(body string) string {
 	for line := range strings.Lines(body) {
-		if line = strings.TrimSpace(line); strings.Trim(line, "#-=*_` ") != "" && !strings.HasPrefix(line, "<!--") {
+		if line = strings.TrimSpace(colourCode.ReplaceAllString(line, "")); strings.Trim(line, "#-=*_` ") != "" && !strings.HasPrefix(line, "<!--") {
 			return headingLine.ReplaceAllString(line, "")
 		}
 	}

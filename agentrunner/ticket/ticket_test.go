@@ -35,6 +35,7 @@ var typed = []string{
 	swap("P1-high", "P1 – High"),
 	swap("P1-high", `"1"`, "007", "'007'", "queued", `"queued" # for now`),
 	swap("priority: ", "Priority :\t"),
+	swap("# Fix: café login", "\x1b[31m# Fix: café login\x1b[0m"),
 	swap("é", "e\u0301"),
 	swap("# Fix: café login", "Text first.", "owner", "title: Fix: café login\nowner"),
 	swap("# Fix: café login", "Text first.", "owner", "title: >\n  Fix: café\n  login\nowner"),
