@@ -249,3 +249,16 @@ func wantLine(t *testing.T, err error, parts ...string) {
 		}
 	}
 }
+
+func BenchmarkWarmStartAndStop(b *testing.B) {
+	dir := b.TempDir()
+	cycle := func() {
+		s, err := Open(b.Context(), dir, nil)
+		must(err)
+		must(s.Close())
+	}
+	cycle()
+	for b.Loop() {
+		cycle()
+	}
+}

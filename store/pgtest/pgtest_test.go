@@ -1,6 +1,7 @@
 package pgtest
 
 import (
+	"crypto/rand"
 	"database/sql"
 	"os"
 	"strings"
@@ -45,7 +46,7 @@ func TestOnlyAbandonedDatabasesAreDropped(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer server.Close()
-	old := namePrefix(time.Now().Add(-2*time.Hour)) + "killed"
+	old := namePrefix(time.Now().Add(-2*time.Hour)) + strings.ToLower(rand.Text())
 	if err := execute(server, "CREATE DATABASE "+old); err != nil {
 		t.Fatal(err)
 	}
