@@ -20,7 +20,7 @@ CREATE TABLE runners (
     pid        integer NOT NULL,
     capacity   integer NOT NULL,
     pinned     boolean NOT NULL,
-    pinned_run text NOT NULL DEFAULT '',
+    pinned_runs text[] NOT NULL,
     draining   boolean NOT NULL DEFAULT false,
     started_at timestamptz NOT NULL DEFAULT now(),
     beat_at    timestamptz NOT NULL DEFAULT now()

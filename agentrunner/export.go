@@ -1,0 +1,223 @@
+package agentrunner
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"operator/store"
+)
+
+// exportPause lets a burst of changes become one export, away from a turn's first moments.
+const exportPause = 250 * time.Millisecond
+
+// RunDir is a run's directory. Everything in it is an export of the database.
+func RunDir(stateDir, runID string) string { return filepath.Join(stateDir, "runs", runID) }
+
+// ArtifactDir is where a run's results are written.
+func ArtifactDir(stateDir string, run store.Run) string {
+	return cmp.Or(run.SaveDir, filepath.Join(RunDir(stateDir, run.ID), "artifacts"))
+}
+
+// runFile is the content of run.json.
+type runFile struct {
+	store.Run
+	StateRoot    string          `json:"state_root"`
+	ArtifactRoot string          `json:"artifact_root"`
+	Branches     []store.Branch  `json:"branches"`
+	Turns        []store.Turn    `json:"turns"`
+	Worktree     *store.Worktree `json:"worktree,omitempty"`
+}
+
+func (r *Runner) keepExporting(ctx context.Context) {
+	watcher := r.store.Watch(store.TopicRuns)
+	defer watcher.Close()
+	failed := map[string]time.Time{}
+	for await(ctx, nil, exportPause) {
+		if !r.exportStale(ctx, failed) {
+			await(ctx, watcher.C, backstop)
+		}
+	}
+}
+
+// exportStale reports whether it wrote anything. failed holds when each run's
+// export last failed: a full disk is said once on the run, and tried again later.
+func (r *Runner) exportStale(ctx context.Context, failed map[string]time.Time) (wrote bool) {
+	stale, err := r.store.StaleExports(ctx, r.ID())
+	report(ctx, "find run directories to write", err)
+	for _, revision := range stale {
+		last, failing := failed[revision.RunID]
+		if failing && time.Since(last) < backstop/2 {
+			continue
+		}
+		err := r.export(ctx, revision.RunID, false)
+		switch {
+		case err == nil:
+			delete(failed, revision.RunID)
+			wrote = r.store.MarkExported(ctx, revision) == nil
+		case ctx.Err() == nil && !store.Passing(err) && store.CodeOf(err) != store.NotFound:
+			failed[revision.RunID] = time.Now()
+			if !failing {
+				report(ctx, "write the files of "+revision.RunID, err)
+				report(ctx, "add a notice", r.store.Notice(ctx, revision.RunID,
+					"This run's files could not be written ("+err.Error()+"). The database has everything, and they will be tried again."))
+			}
+		}
+	}
+	return wrote
+}
+
+// Export rewrites whatever is missing, out of date or damaged in a run's directory.
+func (r *Runner) Export(ctx context.Context, runID string) error { return r.export(ctx, runID, true) }
+
+// export trusts the large files that look present unless it is thorough.
+func (r *Runner) export(ctx context.Context, runID string, thorough bool) error {
+	if run, err := r.store.Run(ctx, runID); err != nil || run.Pruned != "" {
+		return err
+	}
+	dir := RunDir(r.config.StateDir, runID)
+	lock, err := lockDir(dir)
+	if err != nil {
+		return err
+	}
+	defer lock.Close()
+	// Read under the lock, so that no process overwrites a newer state with an older one.
+	state, err := r.store.RunState(ctx, runID)
+	if store.CodeOf(err) == store.NotFound || state.Run.Pruned != "" {
+		return os.RemoveAll(dir)
+	} else if err != nil {
+		return err
+	}
+	if w := state.Worktree; w != nil && w.State == store.TreeOpen && state.Run.Status == store.Interrupted {
+		report(ctx, "record changes", r.recordChanges(ctx, runID, w)) // the turn's own runner died before it could
+	}
+	turns, err := r.store.Turns(ctx, runID)
+	if err != nil {
+		return err
+	}
+	artifacts := ArtifactDir(r.config.StateDir, state.Run)
+	err = errors.Join(os.MkdirAll(artifacts, 0o700), r.exportFlow(ctx, dir, artifacts, state.Flow),
+		r.exportSnapshots(ctx, dir, state.Branches, thorough), r.exportStreams(ctx, dir, turns, thorough))
+	for i := range turns { // stream/ has these
+		turns[i].Prompt, turns[i].Result = store.Headline(turns[i].Prompt, 200), ""
+	}
+	return errors.Join(err, replaceJSON(dir, "run.json",
+		runFile{Run: state.Run, StateRoot: dir, ArtifactRoot: artifacts, Branches: state.Branches, Turns: turns, Worktree: state.Worktree}))
+}
+
+func (r *Runner) exportFlow(ctx context.Context, dir, artifacts string, flow *store.Flow) error {
+	if flow == nil || !flow.Planned {
+		return nil
+	}
+	for _, path := range flow.ArtifactPaths() {
+		artifact, err := r.store.Artifact(ctx, flow.RunID, path)
+		if err == nil {
+			err = replaceFile(artifacts, path, []byte(artifact.Content))
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return replaceJSON(dir, "checkpoint.json", flow)
+}
+
+func (r *Runner) exportSnapshots(ctx context.Context, dir string, branches []store.Branch, thorough bool) error {
+	for _, branch := range branches {
+		name := filepath.Join("branches", branch.ID+".jsonl")
+		info, err := os.Stat(filepath.Join(dir, name))
+		if branch.SnapshotSize == 0 || branch.SnapshotGone || !thorough && err == nil && info.Size() == branch.SnapshotSize {
+			continue
+		}
+		snapshot, err := r.store.Snapshot(ctx, branch.ID)
+		if err == nil {
+			err = replaceFile(dir, name, snapshot)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// exportStreams writes each ended turn's transcript, one item a line.
+func (r *Runner) exportStreams(ctx context.Context, dir string, turns []store.Turn, thorough bool) error {
+	for _, turn := range turns {
+		name := filepath.Join("stream", turn.ID+".jsonl")
+		if _, err := os.Stat(filepath.Join(dir, name)); turn.EndedAt == nil || !thorough && err == nil {
+			continue
+		}
+		items, err := r.store.TurnItems(ctx, turn)
+		var lines bytes.Buffer
+		for _, item := range items {
+			err = cmp.Or(err, json.NewEncoder(&lines).Encode(item.Event))
+		}
+		if err == nil {
+			err = replaceFile(dir, name, lines.Bytes())
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func lockDir(dir string) (*os.File, error) {
+	for _, sub := range []string{"branches", "stream"} {
+		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
+			return nil, err
+		}
+	}
+	lock, err := os.Open(dir)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
+		lock.Close()
+		return nil, err
+	}
+	return lock, nil
+}
+
+func replaceJSON[T any](dir, name string, value T) error {
+	data, err := json.MarshalIndent(value, "", "  ")
+	if err != nil {
+		return err
+	}
+	return replaceFile(dir, name, append(data, '\n'))
+}
+
+// replaceFile writes a file below dir atomically, unless it already has this
+// content. It follows no link out of dir, which may be inside a repository.
+func replaceFile(dir, name string, data []byte) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	root, err := os.OpenRoot(dir)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	if info, err := root.Lstat(name); err == nil && info.Mode().IsRegular() && info.Size() == int64(len(data)) {
+		if old, err := root.ReadFile(name); err == nil && bytes.Equal(old, data) {
+			return nil
+		}
+	}
+	temp := filepath.Join(filepath.Dir(name), "."+rand.Text())
+	if err = root.MkdirAll(filepath.Dir(name), 0o700); err == nil {
+		err = root.WriteFile(temp, data, 0o600)
+	}
+	if err == nil {
+		err = root.Rename(temp, name)
+	}
+	if err != nil {
+		_ = root.Remove(temp)
+	}
+	return err
+}

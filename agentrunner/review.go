@@ -1,0 +1,69 @@
+package agentrunner
+
+import (
+	"context"
+	"errors"
+
+	"operator/agentrunner/worktree"
+	"operator/store"
+)
+
+// recordChanges stores a worktree's diff, so that the web side needs no disk.
+func (r *Runner) recordChanges(ctx context.Context, runID string, w *store.Worktree) error {
+	found, err := worktree.Tree(w.Tree).Changes(ctx)
+	if errors.Is(err, worktree.ErrGone) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	changes := make([]store.Change, len(found))
+	for i, change := range found {
+		changes[i] = store.Change(change)
+	}
+	return persist(ctx, func() error { return r.store.SaveChanges(ctx, runID, changes) })
+}
+
+// CloseWorktree merges or discards the worktree of one of this machine's runs.
+func (r *Runner) CloseWorktree(ctx context.Context, runID string, merge bool) error {
+	if err := r.store.BeginClosingWorktree(ctx, runID, merge); err != nil {
+		return err
+	}
+	_, err := r.finishWorktree(ctx, store.RunJob{RunID: runID})
+	return err
+}
+
+// finishWorktree carries out a recorded merge or discard from wherever it got to.
+// The worktree is removed only after the database says that it may be.
+func (r *Runner) finishWorktree(ctx context.Context, job store.RunJob) (done struct{}, err error) {
+	state, err := r.store.RunState(ctx, job.RunID)
+	if err != nil || state.Worktree == nil {
+		return done, err
+	}
+	tree := worktree.Tree(state.Worktree.Tree)
+	switch state.Worktree.State {
+	case store.TreeOpen: // another process did this job, and was refused
+		if problem := state.Worktree.Problem; problem != "" {
+			err = store.Refuse(store.Conflict, "%s", problem)
+		}
+		return done, err
+	case store.TreeMerging:
+		report(ctx, "record changes", r.recordChanges(ctx, job.RunID, state.Worktree))
+		if refusal := tree.Merge(ctx, state.Run.Title); refusal != nil {
+			problem := "Not merged: " + refusal.Error()
+			if err := r.store.SettleWorktree(ctx, job.RunID, store.TreeOpen, problem); err != nil {
+				return done, err
+			}
+			return done, store.Refuse(store.Conflict, "%s", problem)
+		}
+		err = r.store.SettleWorktree(ctx, job.RunID, store.TreeMerged, "")
+	case store.TreeDiscarding:
+		err = r.store.SettleWorktree(ctx, job.RunID, store.TreeDiscarded, "")
+	}
+	if err == nil && state.Ticket != nil {
+		err = r.syncTickets(ctx, state.Ticket.Project)
+	}
+	if err != nil {
+		return done, err
+	}
+	return done, tree.Remove(ctx)
+}

@@ -1,0 +1,71 @@
+package store
+
+import (
+	"context"
+	"fmt"
+	"strings"
+)
+
+// Revision counts the changes to a run's state.
+type Revision struct {
+	RunID string `db:"id"`
+	N     int64  `db:"revision"`
+}
+
+// StaleExports returns some of the runs that a runner serves whose directories are out of date.
+func (s *Store) StaleExports(ctx context.Context, runnerID string) ([]Revision, error) {
+	return list[Revision](ctx, s, `SELECT r.id, revision FROM runs r JOIN runners n USING (machine)
+		WHERE n.id = $1 AND exported < revision AND (NOT pinned OR r.id = ANY(pinned_runs))
+		ORDER BY updated_at DESC LIMIT 100`, runnerID)
+}
+
+// MarkExported records that a run's directory is up to date with a revision.
+func (s *Store) MarkExported(ctx context.Context, r Revision) error {
+	_, err := s.db.ExecContext(ctx, `UPDATE runs SET exported = $2 WHERE id = $1 AND exported < $2`, r.RunID, r.N)
+	return err
+}
+
+// TurnItems returns one turn's part of the transcript.
+func (s *Store) TurnItems(ctx context.Context, turn Turn) (items []Item, err error) {
+	err = s.direct(ctx, func(tx *txn) error {
+		items = Fold(tx.events(`SELECT `+eventColumns+` FROM events e WHERE item = $2
+			UNION SELECT `+eventColumns+` FROM events e WHERE run_id = $1 AND turn_id = $2 AND seq > $3
+				AND seq <= (SELECT max(seq) FROM events WHERE item = $2 || '-end') ORDER BY seq`, turn.RunID, turn.ID, turn.FirstSeq))
+		return nil
+	})
+	return items, err
+}
+
+// Markdown writes items as a document, for people and for agents that take over a conversation.
+func Markdown(items []Item) string {
+	var doc strings.Builder
+	for _, item := range items {
+		switch item.Type {
+		case EventPrompt:
+			fmt.Fprintf(&doc, "## User\n\n%s\n\n## Agent\n\n", item.Text)
+		case EventMessage, EventOpening:
+			if !item.Thinking {
+				fmt.Fprintf(&doc, "%s%s%s\n\n", item.Text, strings.Join(item.Blocks, ""), item.Tail)
+			}
+		case EventCall, EventResult:
+			fmt.Fprintf(&doc, "**%s**\n\n", item.Call.Verb())
+			for _, part := range [][2]string{{"", item.Call.Target}, {"diff", item.Call.Diff}, {"", item.Call.Input}, {"text", item.Text}} {
+				if part[1] != "" {
+					fence := "```"
+					for strings.Contains(part[1], fence) {
+						fence += fence
+					}
+					fmt.Fprintf(&doc, "%s%s\n%s\n%[1]s\n\n", fence, part[0], strings.TrimRight(part[1], "\n"))
+				}
+			}
+		case EventRequest:
+			r := item.Request
+			fmt.Fprintf(&doc, "> Request %s: %s\n\n", r.State, strings.TrimSpace(r.Summary+" "+Headline(r.Reason+strings.Join(r.Answers, "; "), 2000)))
+		case EventNotice:
+			fmt.Fprintf(&doc, "> %s\n\n", Headline(item.Text, 2000))
+		case EventEnd:
+			fmt.Fprintf(&doc, "> %s\n\n", strings.TrimSpace(item.Status.Label()+". "+Headline(item.Reason, 2000)))
+		}
+	}
+	return doc.String()
+}

@@ -1,0 +1,70 @@
+package store
+
+import (
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/lib/pq"
+)
+
+// MaxPrompt is the size limit of a prompt, in bytes.
+const MaxPrompt = 256 << 10
+
+const (
+	maxTitle = 200
+	maxKey   = 200
+)
+
+// checkText returns what a person typed as it is stored: browsers send CRLF
+// for a line break, which would make the same text differ from curl's.
+func checkText(what, text string) (string, error) {
+	text = strings.ReplaceAll(text, "\r\n", "\n")
+	switch {
+	case strings.TrimSpace(text) == "":
+		return "", Refuse(Invalid, "The %s is empty.", what)
+	case len(text) > MaxPrompt:
+		return "", Refuse(TooLarge, "The %s is longer than the limit of 256 KiB; put it in a file and name the file.", what)
+	case !storable(text):
+		return "", Refuse(Invalid, "The %s is not UTF-8 text, or has a NUL in it.", what)
+	}
+	return text, nil
+}
+
+// checkLine refuses a one-line field that is too long or has control characters.
+func checkLine(what, text string, limit int) error {
+	if utf8.RuneCountInString(text) > limit {
+		return Refuse(Invalid, "The %s is longer than the limit of %d characters.", what, limit)
+	}
+	if !storable(text) || strings.ContainsFunc(text, unicode.IsControl) {
+		return Refuse(Invalid, "The %s must be one line of UTF-8 text.", what)
+	}
+	return nil
+}
+
+func storable(text string) bool {
+	return utf8.ValidString(text) && !strings.ContainsRune(text, 0)
+}
+
+// clean makes any bytes fit a text column.
+func clean(text string) string {
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}
+
+// Headline returns the first line of text, shortened to limit characters.
+func Headline(text string, limit int) string {
+	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+	line = clean(line[:min(len(line), 4*limit+4)])
+	runes := []rune(strings.Join(strings.FieldsFunc(line, func(r rune) bool {
+		return unicode.IsSpace(r) || unicode.IsControl(r)
+	}), " "))
+	if len(runes) > limit {
+		return string(runes[:limit-1]) + "…"
+	}
+	return string(runes)
+}
+
+// texts is a text[] argument that is never NULL.
+func texts(values []string) pq.StringArray {
+	return append(pq.StringArray{}, values...)
+}

@@ -1,0 +1,134 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+)
+
+const (
+	upkeepEvery = time.Second
+	// deadAfter is how many rounds of upkeep in a row must see a heartbeat stand still.
+	// Counting rounds rather than reading a clock is what makes sleep harmless.
+	deadAfter = 30
+
+	reasonDied   = "The runner's process died during this turn. Nothing was rolled back; continue the run to go on."
+	reasonSilent = "The runner stopped answering for 30 seconds during this turn. Nothing was rolled back; continue the run to go on."
+)
+
+func runnerLockPath(stateDir, id string) string {
+	return filepath.Join(stateDir, "runners", id+".lock")
+}
+
+// LockRunner takes the lock that tells other processes on this host that a
+// runner lives. It is held for as long as any process has the file open.
+func LockRunner(stateDir, id string) (*os.File, error) {
+	path := runnerLockPath(stateDir, id)
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return nil, err
+	}
+	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
+		file.Close()
+		return nil, err
+	}
+	return file, nil
+}
+
+func lockIsFree(path string) bool {
+	file, err := os.Open(path)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil
+}
+
+// Upkeep keeps statuses true: it declares runners dead and applies deadlines.
+// Any number of processes may do so at once.
+type Upkeep struct {
+	store    *Store
+	stateDir string
+	watched  map[string]watchedBeat
+}
+
+type watchedBeat struct {
+	at     time.Time
+	rounds int
+}
+
+// Upkeep returns the upkeep of a process with this state directory.
+func (s *Store) Upkeep(stateDir string) *Upkeep {
+	return &Upkeep{store: s, stateDir: stateDir}
+}
+
+// Run does a round every second until ctx ends.
+func (u *Upkeep) Run(ctx context.Context) {
+	for failing := false; ; {
+		err := u.Round(ctx)
+		if err != nil && !failing && ctx.Err() == nil {
+			slog.Warn("the database is not answering; retrying", "error", err)
+		}
+		failing = err != nil
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(upkeepEvery):
+		}
+	}
+}
+
+// Round does one round. A short-lived command does one before it reports a status.
+func (u *Upkeep) Round(ctx context.Context) error {
+	before := u.watched
+	u.watched = nil // an outage starts every count anew
+	runners, err := list[Runner](ctx, u.store, `SELECT id, beat_at FROM runners`)
+	if err != nil {
+		return err
+	}
+	u.watched = map[string]watchedBeat{}
+	for _, runner := range runners {
+		beat := watchedBeat{at: runner.BeatAt}
+		if last := before[runner.ID]; last.at.Equal(beat.at) {
+			beat.rounds = last.rounds + 1
+		}
+		u.watched[runner.ID] = beat
+		switch path := runnerLockPath(u.stateDir, runner.ID); {
+		case lockIsFree(path):
+			if err = u.store.RemoveRunner(ctx, runner.ID, reasonDied); err == nil {
+				os.Remove(path)
+			}
+		case beat.rounds >= deadAfter:
+			err = u.store.removeRunner(ctx, runner.ID, reasonSilent, &beat.at)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return u.applyDeadlines(ctx)
+}
+
+func (u *Upkeep) applyDeadlines(ctx context.Context) error {
+	type overdue struct {
+		RunID string `db:"run_id"`
+		Flow  bool   `db:"flow"`
+	}
+	runs, err := list[overdue](ctx, u.store, `
+		SELECT run_id, false AS flow FROM requests WHERE state = 'pending' AND expires_at <= now()
+		UNION SELECT run_id, true FROM flows WHERE outcome = '' AND deadline <= now()`)
+	for _, run := range runs {
+		if run.Flow {
+			err = errors.Join(err, u.store.timeOutFlow(ctx, run.RunID))
+		} else {
+			err = errors.Join(err, u.store.ExpireRequests(ctx, run.RunID))
+		}
+	}
+	return err
+}
