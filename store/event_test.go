@@ -1,0 +1,98 @@
+package store
+
+import (
+	"fmt"
+	"reflect"
+	"strings"
+	"testing"
+	"time"
+)
+
+// entries opens a message and streams pieces into it, counting from n.
+func entries(turn Turn, n int64, pieces ...string) []Entry {
+	item := fmt.Sprint(turn.ID, "-", n)
+	batch := []Entry{{turn.event(item, true, EventOpening, Body{}), n}}
+	for i, piece := range pieces {
+		batch = append(batch, Entry{turn.event(item, false, EventDelta, Body{Text: piece}), n + int64(i) + 1})
+	}
+	return batch
+}
+
+func TestRepeatedBatchAddsNothingTwice(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	turn := f.start("work")
+	batch := entries(turn, 1, "a", "\x00", "c")
+	f.ok(f.Append(ctx, batch[:3]))
+	f.ok(f.Append(ctx, batch))
+	items, err := f.Items(ctx, turn.RunID, "")
+	f.ok(err)
+	want(t, "the text", items[1].Tail, "a\x00c")
+}
+
+func TestReplayFromAnyPointEqualsAReload(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	turn := f.start("work")
+	var readers [][]Event
+	for _, e := range append(entries(turn, 1, "one ", "two"), entries(turn, 4, "three")...) {
+		f.ok(f.Append(ctx, []Entry{e}))
+		seen, _, _ := f.EventsAfter(ctx, turn.RunID, 0)
+		readers = append(readers, seen)
+	}
+	f.complete(turn, "")
+	reload, err := f.Transcript(ctx, turn.RunID, Page{})
+	f.ok(err)
+	for cut, seen := range readers {
+		rest, _, _ := f.EventsAfter(ctx, turn.RunID, seen[len(seen)-1].Seq)
+		if got := Fold(append(seen, rest...)); !reflect.DeepEqual(got, reload.Items) {
+			t.Errorf("cut at %d:\n%+v\nwant\n%+v", cut, got, reload.Items)
+		}
+	}
+	deltas, _ := list[int](ctx, f.Store, `SELECT seq FROM events WHERE type = 'delta'`)
+	want(t, "deltas left in the store", len(deltas), 0)
+}
+
+func TestTranscriptPagesCoverEveryItemOnce(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	turn := f.start("work")
+	var batch []Entry
+	for i := range int64(250) {
+		text := "small"
+		if i%40 == 0 {
+			text = strings.Repeat("large ", pageBytes/10)
+		}
+		batch = append(batch, entries(turn, 2*i+1, text)...)
+	}
+	f.ok(f.Append(ctx, batch))
+	var paged []Item
+	for page := (Page{}); ; {
+		got, err := f.Transcript(ctx, turn.RunID, page)
+		f.ok(err)
+		if paged, page.Before = append(got.Items, paged...), got.Older; got.Older == 0 {
+			break
+		}
+	}
+	var streamed []Event
+	for more, after := true, int64(0); more; {
+		var events []Event
+		if events, more, _ = f.EventsAfter(ctx, turn.RunID, after); len(events) > 0 {
+			streamed, after = append(streamed, events...), events[len(events)-1].Seq
+		}
+	}
+	want(t, "items", len(paged), 251)
+	want(t, "pages equal the stream", reflect.DeepEqual(paged, Fold(streamed)), true)
+}
+
+func TestAnotherProcessIsNotified(t *testing.T) {
+	f := newFixture(t)
+	watcher := f.open().Watch(TopicRuns)
+	defer watcher.Close()
+	for _, cause := range []string{"connecting", "a new run"} {
+		select {
+		case <-watcher.C:
+		case <-time.After(time.Minute):
+			t.Fatal("no signal for", cause)
+		}
+		want(t, "the topic", watcher.Changed()[TopicRuns], true)
+		f.create(NewRun{Prompt: "work"})
+	}
+}

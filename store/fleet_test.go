@@ -1,0 +1,101 @@
+package store
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+	"unicode/utf8"
+)
+
+func (f *fixture) fleet(filter Filter) Fleet {
+	f.t.Helper()
+	fleet, err := f.Fleet(f.t.Context(), filter)
+	f.ok(err)
+	return fleet
+}
+
+func TestFleetOrdersPagesAndFilters(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	f.ask(f.start("asks"), ModeAll, hour)
+	f.start("runs")
+	var last Turn
+	for i := range 4 {
+		last = f.start(fmt.Sprint("done", i))
+		f.complete(last, "")
+	}
+	f.ok(f.ArchiveRun(ctx, last.RunID, true))
+	var titles []string
+	for page := f.fleet(Filter{Limit: 2}); ; page = f.fleet(Filter{Limit: 2, After: page.Next}) {
+		for _, row := range page.Rows {
+			titles = append(titles, row.Title)
+		}
+		if page.Next == "" {
+			break
+		}
+	}
+	want(t, "the order", strings.Join(titles, " "), "asks runs done2 done1 done0")
+	want(t, "running runs", len(f.fleet(Filter{Status: Running, Tool: "demo", Kind: KindAgent}).Rows), 1)
+	want(t, "the archived run", f.fleet(Filter{Archived: true}).Rows[0].ID, last.RunID)
+	_, err := f.Fleet(ctx, Filter{After: "x"})
+	f.refused(err, Invalid, "cursor")
+
+	overview, err := f.Overview(ctx, time.Hour, 24)
+	f.ok(err)
+	want(t, "the overview", fmt.Sprint(len(overview.NeedsYou), len(overview.Active), len(overview.Buckets),
+		overview.Buckets[22].Turns+overview.Buckets[23].Turns), "1 1 24 4")
+}
+
+func TestSearchFindsTitlesAndTranscripts(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	f.start("unrelated")
+	turn := f.start("look around")
+	f.ok(f.Append(ctx, entries(turn, 1, "The Überlauf is in cmd/Main.go, 数据库连接")))
+	f.complete(turn, "")
+	f.ok(f.RenameRun(ctx, turn.RunID, "Heron hunt"))
+	for query, match := range map[string]string{"main.go": "Main.go", "überl": "Überl", "数据库": "数据库", "heron": "", "cmd ' & | main": "cmd"} {
+		rows := f.fleet(Filter{Query: query}).Rows
+		if len(rows) != 1 || rows[0].ID != turn.RunID || rows[0].Passage.Match != match {
+			t.Errorf("%q found %+v", query, rows)
+		}
+	}
+	want(t, "matches of punctuation", len(f.fleet(Filter{Query: "!!"}).Rows), 0)
+}
+
+func FuzzSearchText(f *testing.F) {
+	f.Add("İstanbul's \x00 main.go \xff", "i̇stanbul \\ ' :*")
+	f.Fuzz(func(t *testing.T, text, query string) {
+		if vector := searchVector(text); strings.ContainsAny(vector, "'\\:&|!()\x00") || !utf8.ValidString(vector) {
+			t.Errorf("the vector %q needs quoting", vector)
+		}
+		if line := Headline(text+passage(text, query).Match, 20); !storable(line) || utf8.RuneCountInString(line) > 20 {
+			t.Errorf("bad headline %q", line)
+		}
+	})
+}
+
+func TestRetentionKeepsTheRowAndSparesActiveRuns(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	active, old := f.start("active"), f.start("old")
+	f.ok(f.SaveSnapshot(ctx, old, old.BranchID, 0, []byte("session"), "hash"))
+	f.complete(old, "")
+	f.sql(`UPDATE runs SET updated_at = now() - interval '2 hours'`)
+	f.complete(f.start("recent"), "")
+	for _, expected := range []bool{true, false} {
+		found, err := f.PruneOldest(ctx, DefaultMachine, hour)
+		f.ok(err)
+		want(t, "found", found, expected)
+	}
+	for run, left := range map[string]int{old.RunID: 0, active.RunID: 1} {
+		f.ok(f.DropEvents(ctx, run))
+		items, _ := f.Items(ctx, run, "")
+		want(t, "items left", len(items), left)
+	}
+	snapshot, _ := f.Snapshot(ctx, old.BranchID)
+	want(t, "the snapshot", len(snapshot), 0)
+	want(t, "the row says so", strings.Contains(f.wantStatus(old.RunID, Completed).Pruned, "snapshots"), true)
+	_, err := f.AddTurn(ctx, NewTurn{RunID: old.RunID, Prompt: "more"})
+	f.refused(err, Conflict, "can no longer be resumed")
+	f.refused(f.DeleteRun(ctx, active.RunID), Conflict, "active")
+	f.ok(f.DeleteRun(ctx, old.RunID))
+}
