@@ -1,0 +1,169 @@
+package config
+
+import (
+	"errors"
+	"fmt"
+	"math"
+	"net"
+	"net/url"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+
+	"operator/agentrunner/gate"
+	"operator/store"
+)
+
+// setting is one key of config.toml. A "*" in key stands for any name, which
+// set is given. The value is whatever TOML decoded, or a string from env.
+type setting struct {
+	key, env string
+	set      func(c *Config, name string, value any) error
+}
+
+var settings = []setting{
+	{"addr", "OPERATOR_ADDR", text(func(c *Config, _, addr string) error {
+		c.Addr = addr
+		return CheckAddr(addr)
+	})},
+	{"base_url", "OPERATOR_BASE_URL", text(func(c *Config, _, base string) (err error) {
+		c.BaseURL, err = ParseBaseURL(base)
+		return err
+	})},
+	{"machine", "OPERATOR_MACHINE", text(func(c *Config, _, name string) error {
+		c.Machine = name
+		return store.CheckMachine(name)
+	})},
+	{"request_timeout", "OPERATOR_REQUEST_TIMEOUT", duration(func(c *Config) *time.Duration { return &c.RequestTimeout }, 1)},
+	{"drain_timeout", "OPERATOR_DRAIN_TIMEOUT", duration(func(c *Config) *time.Duration { return &c.DrainTimeout }, 0)},
+	{"retention", "OPERATOR_RETENTION", duration(func(c *Config) *time.Duration { return &c.Retention }, 1)},
+	{"llm.tool", "OPERATOR_TOOL", text(func(c *Config, _, tool string) error {
+		if c.Tool = store.CanonicalTool(tool); tool == "" {
+			return errors.New(`it is empty; name a tool, such as "claude"`)
+		}
+		return nil
+	})},
+	{"llm.max_concurrent", "OPERATOR_MAX_CONCURRENT", setMaxConcurrent},
+	{"llm.*.path", "", text(setToolPath)},
+	{"permissions.allow", "", setAllow},
+	{"hosts.*.ssh", "", text(func(c *Config, name, destination string) error {
+		if destination == "" || strings.HasPrefix(destination, "-") || strings.ContainsAny(destination, " \t\n") {
+			return fmt.Errorf("%q is not an alias or user@host; put ssh options in ~/.ssh/config", destination)
+		}
+		c.Hosts[name] = Host{SSH: destination, Workdir: c.Hosts[name].Workdir}
+		return nil
+	})},
+	{"hosts.*.workdir", "", text(func(c *Config, name, dir string) error {
+		c.Hosts[name] = Host{SSH: c.Hosts[name].SSH, Workdir: dir}
+		return nil
+	})},
+}
+
+func text(set func(c *Config, name, value string) error) func(*Config, string, any) error {
+	return func(c *Config, name string, value any) error {
+		s, ok := value.(string)
+		if !ok {
+			return fmt.Errorf("%v is not a string; put it in quotes", value)
+		}
+		return set(c, name, strings.TrimSpace(s))
+	}
+}
+
+func duration(field func(*Config) *time.Duration, least time.Duration) func(*Config, string, any) error {
+	return func(c *Config, _ string, value any) error {
+		d, err := ParseDuration(fmt.Sprint(value))
+		if err == nil && d < least {
+			err = errors.New("it must be more than zero; leave the key out for the default")
+		}
+		if err == nil {
+			*field(c) = d
+		}
+		return err
+	}
+}
+
+func setMaxConcurrent(c *Config, _ string, value any) error {
+	n, err := strconv.ParseInt(fmt.Sprint(value), 10, 32)
+	if err != nil || n < 1 {
+		return fmt.Errorf("%v is not a whole number of 1 or more", value)
+	}
+	c.MaxConcurrent = int(n)
+	return nil
+}
+
+// setToolPath refuses a relative path, which would run a file of whichever
+// repository Operator happened to be started in.
+func setToolPath(c *Config, tool, path string) (err error) {
+	switch {
+	case strings.HasPrefix(path, "/"), strings.HasPrefix(path, "~/"):
+		path, err = Path(path)
+	case strings.Contains(path, "/"):
+		return fmt.Errorf("%q is a relative path; start it with / or ~/", path)
+	}
+	if path != "" {
+		c.ToolPaths[store.CanonicalTool(tool)] = path
+	}
+	return err
+}
+
+func setAllow(c *Config, _ string, value any) error {
+	notList := errors.New(`it must be a list of commands, such as ["git status", "go test"]`)
+	values, ok := value.([]any)
+	if !ok {
+		return notList
+	}
+	var commands []string
+	for _, v := range values {
+		command, ok := v.(string)
+		if !ok {
+			return notList
+		}
+		commands = append(commands, command)
+	}
+	if _, err := gate.NewAllowList(commands); err != nil {
+		return err
+	}
+	c.Allow = commands
+	return nil
+}
+
+var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(\d.*)?$`)
+
+// ParseDuration reads a Go duration that may start with days, such as "1d12h".
+func ParseDuration(text string) (time.Duration, error) {
+	days, rest := 0.0, strings.ReplaceAll(text, " ", "")
+	if match := daysPattern.FindStringSubmatch(rest); match != nil {
+		days, _ = strconv.ParseFloat(match[1], 64)
+		if rest = match[2]; rest == "" {
+			rest = "0"
+		}
+	}
+	d, err := time.ParseDuration(rest)
+	whole := days * float64(24*time.Hour)
+	if err != nil || d < 0 || whole+float64(d) >= math.MaxInt64 {
+		return 0, fmt.Errorf(`%q is not a duration; write it like "90s", "10m", "12h" or "30d"`, text)
+	}
+	return time.Duration(whole) + d, nil
+}
+
+// CheckAddr refuses what is not a host and a port.
+func CheckAddr(addr string) error {
+	_, port, err := net.SplitHostPort(addr)
+	if err == nil {
+		_, err = strconv.ParseUint(port, 10, 16)
+	}
+	if err != nil {
+		return fmt.Errorf(`%q is not a host and a port; write it like "127.0.0.1:8765"`, addr)
+	}
+	return nil
+}
+
+// ParseBaseURL returns the address that browsers use, without a final slash. It may be empty.
+func ParseBaseURL(base string) (string, error) {
+	u, err := url.Parse(base)
+	if base != "" && (err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "" || u.User != nil || strings.ContainsAny(base, "?#")) {
+		return "", fmt.Errorf(`%q is not a base URL; write it like "https://example.com/operator"`, base)
+	}
+	return strings.TrimRight(base, "/"), nil
+}

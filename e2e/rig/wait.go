@@ -1,0 +1,79 @@
+package rig
+
+import (
+	"context"
+	"slices"
+	"testing"
+	"time"
+
+	"operator/store"
+)
+
+// Patience is how long any one wait may take.
+var Patience = 60 * time.Second
+
+// Eventually waits until a condition holds, and ends the test if it never does.
+func Eventually(tb testing.TB, what string, condition func() bool) {
+	tb.Helper()
+	if !holds(condition) {
+		tb.Fatalf("waited %s for %s", Patience, what)
+	}
+}
+
+func holds(condition func() bool) bool {
+	deadline := time.Now().Add(Patience)
+	for pause := 2 * time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
+		if time.Now().After(deadline) {
+			return false
+		}
+		time.Sleep(pause)
+	}
+	return true
+}
+
+// RunState returns a run's state as the database has it.
+func (w *World) RunState(runID string) store.RunState {
+	w.tb.Helper()
+	return w.WaitRun(runID, "the database", func(store.RunState) bool { return true })
+}
+
+// WaitRun waits until a run's state meets a condition. It rides out a database outage.
+func (w *World) WaitRun(runID, what string, condition func(store.RunState) bool) (state store.RunState) {
+	w.tb.Helper()
+	var err error
+	if !holds(func() bool {
+		state, err = w.Store().RunState(context.Background(), runID)
+		return err == nil && condition(state) || store.CodeOf(err) != ""
+	}) {
+		w.tb.Fatalf("waited %s for %s; the run is %s: %s (error: %v)", Patience, what, state.Run.Status, state.Run.Reason, err)
+	}
+	check(w.tb, err)
+	return state
+}
+
+// WaitStatus waits until a run has one of the statuses. It ends the test at
+// once if the run ends with another.
+func (w *World) WaitStatus(runID string, statuses ...store.Status) store.RunState {
+	w.tb.Helper()
+	state := w.WaitRun(runID, "the status "+string(statuses[0]), func(s store.RunState) bool {
+		return slices.Contains(statuses, s.Run.Status) || s.Run.Status.Ended()
+	})
+	if !slices.Contains(statuses, state.Run.Status) {
+		w.tb.Fatalf("the run ended as %s (%s), want %s", state.Run.Status, state.Run.Reason, statuses)
+	}
+	return state
+}
+
+// WaitRequest waits for a run's oldest pending request.
+func (w *World) WaitRequest(runID string) store.Request {
+	w.tb.Helper()
+	return w.WaitStatus(runID, store.AwaitingInput).Requests[0]
+}
+
+// Transcript returns a run's whole transcript as Markdown.
+func (w *World) Transcript(runID string) string {
+	w.tb.Helper()
+	items, err := w.Store().Items(context.Background(), runID, "")
+	check(w.tb, err)
+	return store.Markdown(items)
+}

@@ -1,0 +1,15 @@
+// Operator runs coding agents and lets a person supervise them from a browser,
+// a terminal or curl.
+package main
+
+import (
+	"os"
+
+	"operator/agentrunner/proc"
+	"operator/cli"
+)
+
+func main() {
+	proc.Main()
+	os.Exit(cli.Main(os.Args[1:]))
+}
