@@ -83,9 +83,6 @@ func (t *turn) drive(ctx context.Context) (result agent.Result, err error) {
 		Tool: t.tool.Name, Prompt: t.Turn.Prompt, Dir: t.dir, Model: t.tool.ResolveModel(t.Branch.Model), Instructions: t.Instructions,
 		Launch: t.tool.Launch(tools.Launch{Model: t.Branch.Model, Dir: t.dir, Remote: remote, AllowAll: t.Turn.Permissions == store.ModeAll}),
 	}
-	if t.Turn.Schema != "" {
-		order.Schema = []byte(t.Turn.Schema)
-	}
 	if err = t.resume(ctx, &order); err == nil && t.Run.Dock && t.tool.MCP && !remote {
 		var revoke func()
 		if order.MCP, revoke, err = t.runner.mcp.Admit(ctx, mcptools.Caller{Run: t.Run, Ask: t.askForOperator}); err == nil {
@@ -162,7 +159,7 @@ func (t *turn) outcome(result agent.Result, err, cause error) store.Outcome {
 		schema, err := answer.Compile([]byte(t.Turn.Schema))
 		if err != nil {
 			out.Status, out.Reason = store.Failed, err.Error()
-		} else if value, err := schema.Check(cmp.Or(string(result.Structured), result.Text)); err != nil {
+		} else if value, err := schema.Check(result.Text); err != nil {
 			out.Violations = err.Error()
 		} else {
 			out.Value = string(value)

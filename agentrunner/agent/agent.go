@@ -2,10 +2,7 @@
 // Driver that each protocol implements, and what a driver may ask of the runner.
 package agent
 
-import (
-	"context"
-	"encoding/json"
-)
+import "context"
 
 // Driver runs one turn of one agent protocol.
 type Driver interface {
@@ -53,10 +50,6 @@ type Turn struct {
 	Fork bool
 	// Instructions are added to the agent's system prompt.
 	Instructions string
-	// Schema is a JSON Schema for the final answer. The prompt already asks
-	// for it and the runner validates the answer, so a driver passes it on only
-	// where the agent has a reliable way to take any schema.
-	Schema json.RawMessage
 	// MCP is Operator's own tool server, or nil.
 	MCP *MCPServer
 }
@@ -87,10 +80,8 @@ type MCPServer struct {
 // Result is how a turn ended.
 type Result struct {
 	// Text is the agent's final answer.
-	Text string
-	// Structured is the answer to Turn.Schema, if the agent gave it apart from Text.
-	Structured json.RawMessage
-	Usage      Usage
+	Text  string
+	Usage Usage
 }
 
 // Usage is what one turn consumed, without earlier turns of its session.
