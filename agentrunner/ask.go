@@ -70,8 +70,8 @@ func (t *turn) ask(ctx context.Context, n store.NewRequest) (agent.Decision, err
 	switch {
 	case err != nil:
 		return agent.Decision{}, err
-	case req.State == store.StateCancelled, req.State == store.StateExpired && t.Run.Unattended:
-		// The turn is being ended. An answer would let the agent go on meanwhile.
+	case !req.TurnGoesOn:
+		// The turn is being ended. An answer, even an earlier Allow, would let the agent go on meanwhile.
 		<-ctx.Done()
 		return agent.Decision{}, ctx.Err()
 	case req.State == store.StateExpired:

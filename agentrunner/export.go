@@ -1,12 +1,11 @@
 package agentrunner
 
 import (
-	"bytes"
 	"cmp"
 	"context"
-	"crypto/rand"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"path/filepath"
 	"syscall"
@@ -62,7 +61,7 @@ func (r *Runner) exportStale(ctx context.Context, failed map[string]time.Time) (
 		case err == nil:
 			delete(failed, revision.RunID)
 			wrote = r.store.MarkExported(ctx, revision) == nil
-		case ctx.Err() == nil && !store.Passing(err) && store.CodeOf(err) != store.NotFound:
+		case ctx.Err() == nil && !store.Passing(err) && store.CodeOf(err) != store.NotFound && !errors.Is(err, errDirBusy):
 			failed[revision.RunID] = time.Now()
 			if !failing {
 				report(ctx, "write the files of "+revision.RunID, err)
@@ -83,7 +82,7 @@ func (r *Runner) export(ctx context.Context, runID string, thorough bool) error 
 		return err
 	}
 	dir := RunDir(r.config.StateDir, runID)
-	lock, err := lockDir(dir)
+	lock, err := lockDir(ctx, dir)
 	if err != nil {
 		return err
 	}
@@ -146,29 +145,26 @@ func (r *Runner) exportSnapshots(ctx context.Context, dir string, branches []sto
 	return nil
 }
 
-// exportStreams writes each ended turn's transcript, one item a line.
+// exportStreams writes each ended turn's events, one a line.
 func (r *Runner) exportStreams(ctx context.Context, dir string, turns []store.Turn, thorough bool) error {
 	for _, turn := range turns {
 		name := filepath.Join("stream", turn.ID+".jsonl")
 		if _, err := os.Stat(filepath.Join(dir, name)); turn.EndedAt == nil || !thorough && err == nil {
 			continue
 		}
-		items, err := r.store.TurnItems(ctx, turn)
-		var lines bytes.Buffer
-		for _, item := range items {
-			err = cmp.Or(err, json.NewEncoder(&lines).Encode(item.Event))
-		}
-		if err == nil {
-			err = replaceFile(dir, name, lines.Bytes())
-		}
-		if err != nil {
+		if err := writeAtomically(dir, name, func(file io.Writer) error {
+			return r.store.TurnEvents(ctx, turn, func(e store.Event) error { return json.NewEncoder(file).Encode(e) })
+		}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func lockDir(dir string) (*os.File, error) {
+var errDirBusy = errors.New("another process is writing the run directory")
+
+// lockDir waits only so long, because the holder may be frozen.
+func lockDir(ctx context.Context, dir string) (*os.File, error) {
 	for _, sub := range []string{"branches", "stream"} {
 		if err := os.MkdirAll(filepath.Join(dir, sub), 0o700); err != nil {
 			return nil, err
@@ -178,46 +174,13 @@ func lockDir(dir string) (*os.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := syscall.Flock(int(lock.Fd()), syscall.LOCK_EX); err != nil {
-		lock.Close()
-		return nil, err
-	}
-	return lock, nil
-}
-
-func replaceJSON[T any](dir, name string, value T) error {
-	data, err := json.MarshalIndent(value, "", "  ")
-	if err != nil {
-		return err
-	}
-	return replaceFile(dir, name, append(data, '\n'))
-}
-
-// replaceFile writes a file below dir atomically, unless it already has this
-// content. It follows no link out of dir, which may be inside a repository.
-func replaceFile(dir, name string, data []byte) error {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return err
-	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return err
-	}
-	defer root.Close()
-	if info, err := root.Lstat(name); err == nil && info.Mode().IsRegular() && info.Size() == int64(len(data)) {
-		if old, err := root.ReadFile(name); err == nil && bytes.Equal(old, data) {
-			return nil
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	for syscall.Flock(int(lock.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+		if !await(ctx, nil, 10*time.Millisecond) {
+			lock.Close()
+			return nil, errDirBusy
 		}
 	}
-	temp := filepath.Join(filepath.Dir(name), "."+rand.Text())
-	if err = root.MkdirAll(filepath.Dir(name), 0o700); err == nil {
-		err = root.WriteFile(temp, data, 0o600)
-	}
-	if err == nil {
-		err = root.Rename(temp, name)
-	}
-	if err != nil {
-		_ = root.Remove(temp)
-	}
-	return err
+	return lock, nil
 }

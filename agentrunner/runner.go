@@ -74,6 +74,9 @@ type Runner struct {
 	loops, turns       sync.WaitGroup
 	closeOnce          sync.Once
 
+	// claiming is held from before a claim until its turn is in live.
+	claiming sync.Mutex
+
 	mu   sync.Mutex
 	self store.Runner
 	// locks holds one file for each id that the runner has had; the last is current.
@@ -153,9 +156,11 @@ func (r *Runner) ID() string { return r.identity().ID }
 func (r *Runner) Drain(ctx context.Context) {
 	watcher := r.store.Watch(store.TopicQueue)
 	defer watcher.Close()
+	r.claiming.Lock()
 	r.mu.Lock()
 	r.self.Draining = true
 	r.mu.Unlock()
+	r.claiming.Unlock()
 	report(ctx, "drain", r.store.DrainRunner(ctx, r.ID()))
 	for len(r.liveTurns()) > 0 {
 		if !await(ctx, watcher.C, 100*time.Millisecond) {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"operator/agentrunner/agent"
 	"operator/store"
@@ -45,22 +46,36 @@ func (t *turn) resume(ctx context.Context, order *agent.Turn) error {
 	return nil
 }
 
-// retell adds the transcript of the branch and its ancestors to the prompt, if the agent has said anything there.
+// retell adds the latest part of the transcript of the branch and its
+// ancestors to the prompt, if the agent has said anything there.
 func (t *turn) retell(ctx context.Context, order *agent.Turn) error {
-	var earlier []store.Item
-	for _, branch := range append([]store.Branch{t.Branch}, t.Ancestors...) {
-		var items []store.Item
-		if err := persist(ctx, func() (err error) {
-			items, err = t.runner.store.Items(ctx, t.Run.ID, branch.ID)
-			return err
-		}); err != nil {
-			return err
-		}
-		earlier = append(slices.DeleteFunc(items, func(item store.Item) bool { return item.TurnID == t.Turn.ID }), earlier...)
+	if t.Opening && len(t.Ancestors) == 0 {
+		return nil
 	}
-	if slices.ContainsFunc(earlier, func(item store.Item) bool { return item.Type == store.EventMessage || item.Type == store.EventResult }) {
-		order.Prompt += store.ContextRule + "You are taking over this conversation:\n\n<conversation>\n" +
-			headAndTail(store.Markdown(earlier), maxRetelling) + "</conversation>"
+	var text string
+	spoke := false
+	for _, branch := range append([]store.Branch{t.Branch}, t.Ancestors...) {
+		for page := (store.Page{BranchID: branch.ID}); len(text) < maxRetelling; {
+			var got store.Transcript
+			if err := persist(ctx, func() (err error) {
+				got, err = t.runner.store.Transcript(ctx, t.Run.ID, page)
+				return err
+			}); err != nil {
+				return err
+			}
+			items := slices.DeleteFunc(got.Items, func(item store.Item) bool { return item.TurnID == t.Turn.ID || item.TurnID == "" })
+			spoke = spoke || slices.ContainsFunc(items, func(item store.Item) bool { return item.Type == store.EventMessage || item.Type == store.EventResult })
+			if text, page.Before = store.Markdown(items)+text, got.Older; got.Older == 0 {
+				break
+			}
+		}
+	}
+	if len(text) >= maxRetelling {
+		text = "[the earlier part is left out]\n" + strings.ToValidUTF8(text[len(text)-maxRetelling:], "")
+		t.Emit(agent.Notice{Text: "The agent is given only the last 256 KiB of the conversation, which is the limit for a transcript."})
+	}
+	if spoke {
+		order.Prompt += store.ContextRule + "You are taking over this conversation:\n\n<conversation>\n" + text + "</conversation>"
 	}
 	return nil
 }

@@ -25,15 +25,26 @@ func (s *Store) MarkExported(ctx context.Context, r Revision) error {
 	return err
 }
 
-// TurnItems returns one turn's part of the transcript.
-func (s *Store) TurnItems(ctx context.Context, turn Turn) (items []Item, err error) {
-	err = s.direct(ctx, func(tx *txn) error {
-		items = Fold(tx.events(`SELECT `+eventColumns+` FROM events e WHERE item = $2
-			UNION SELECT `+eventColumns+` FROM events e WHERE run_id = $1 AND turn_id = $2 AND seq > $3
-				AND seq <= (SELECT max(seq) FROM events WHERE item = $2 || '-end') ORDER BY seq`, turn.RunID, turn.ID, turn.FirstSeq))
-		return nil
-	})
-	return items, err
+// TurnEvents calls visit with each event of an ended turn, holding only a batch of them at a time.
+func (s *Store) TurnEvents(ctx context.Context, turn Turn, visit func(Event) error) error {
+	starts, err := list[int64](ctx, s, `SELECT seq - 1 FROM events WHERE item = $1 AND opens`, turn.ID)
+	if len(starts) == 0 {
+		return err
+	}
+	for after := starts[0]; ; {
+		events, _, err := s.EventsAfter(ctx, turn.RunID, after)
+		if len(events) == 0 {
+			return err
+		}
+		for _, e := range events {
+			if after = e.Seq; e.TurnID != turn.ID {
+				continue
+			}
+			if err := visit(e); err != nil || e.Type == EventEnd {
+				return err
+			}
+		}
+	}
 }
 
 // Markdown writes items as a document, for people and for agents that take over a conversation.

@@ -88,8 +88,10 @@ type Request struct {
 	CreatedAt time.Time      `db:"created_at" json:"created_at"`
 	ExpiresAt time.Time      `db:"expires_at" json:"expires_at"`
 	// Left is the time until expiry on the database's clock, as of reading.
-	Left      time.Duration `db:"time_left" json:"-"`
-	DecidedAt *time.Time    `db:"decided_at" json:"decided_at,omitempty"`
+	Left time.Duration `db:"time_left" json:"-"`
+	// TurnGoesOn is false once the request's turn has ended or been told to.
+	TurnGoesOn bool       `db:"turn_goes_on" json:"-"`
+	DecidedAt  *time.Time `db:"decided_at" json:"decided_at,omitempty"`
 }
 
 // RequestLine is what the transcript shows of a request.
@@ -111,7 +113,8 @@ func (r Request) Line() RequestLine {
 }
 
 const selectRequests = `SELECT q.*, r.title AS run_title, b.name AS branch,
-	(extract(epoch FROM q.expires_at - clock_timestamp()) * 1e9)::bigint AS time_left
+	(extract(epoch FROM q.expires_at - clock_timestamp()) * 1e9)::bigint AS time_left,
+	EXISTS (SELECT FROM turns WHERE id = q.turn_id AND ended_at IS NULL AND stop_as = '') AS turn_goes_on
 	FROM requests q JOIN runs r ON r.id = q.run_id JOIN branches b ON b.id = q.branch_id `
 
 // Request returns one request.

@@ -54,6 +54,17 @@ func TestDecidingAgain(t *testing.T) {
 	f.wantStatus(turn.RunID, Running)
 }
 
+func TestAllowIsVoidOnceItsTurnIsStopped(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	turn := f.start("work")
+	req, err := f.Decide(ctx, f.ask(turn, ModeAll, hour).ID, Decision{Allow: true})
+	f.ok(err)
+	want(t, "the turn goes on", req.TurnGoesOn, true)
+	f.ok(f.StopRun(ctx, turn.RunID, ""))
+	req, _ = f.Request(ctx, req.ID)
+	want(t, "the stopped turn goes on", req.TurnGoesOn, false)
+}
+
 func TestExpiryNeverApproves(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	turn := f.start("work")

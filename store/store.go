@@ -21,6 +21,9 @@ import (
 const (
 	maxConnections = 12
 	connectTimeout = 5 * time.Second
+	// idleInTransaction frees the locks of a process that froze or was cut off
+	// in mid-transaction, well before it can be declared dead.
+	idleInTransaction = "15s"
 )
 
 // Store is a connection to Operator's database.
@@ -40,6 +43,11 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	if config.ConnectTimeout == 0 {
 		config.ConnectTimeout = connectTimeout
 	}
+	if config.Runtime == nil {
+		config.Runtime = map[string]string{}
+	}
+	config.Runtime["idle_in_transaction_session_timeout"] = idleInTransaction
+	config.Runtime["jit"] = "off" // compiling costs more than any query here
 	connector, err := pq.NewConnectorConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL cannot be used: %w", err)

@@ -7,6 +7,8 @@ type Work struct {
 	Run    Run
 	Turn   Turn
 	Branch Branch
+	// Opening is true for the first turn of its branch.
+	Opening bool
 	// Ancestors are the branches that this one descends from, nearest first.
 	Ancestors []Branch
 	// Instructions are added to the agent's system prompt.
@@ -77,6 +79,7 @@ func (tx *txn) claim(turn Turn, runner Runner, defaults Machine) *Work {
 	tx.setStatus(turn, Running)
 	turn.Status = Running
 	work.Turn = turn
+	work.Opening = !tx.exists(`SELECT FROM turns WHERE branch_id = $1 AND ended_at IS NOT NULL`, turn.BranchID)
 	work.Branch, _ = tx.branch(turn.BranchID)
 	for id := work.Branch.ParentID; id != ""; {
 		parent, _ := tx.branch(id)

@@ -2,6 +2,8 @@ package store
 
 import (
 	"fmt"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -173,6 +175,13 @@ func TestForkAndResolve(t *testing.T) {
 	f.refused(err, Invalid, "More than one")
 	_, err = f.Resolve(ctx, "%")
 	f.refused(err, NotFound, "%")
+}
+
+func TestOnlyTheDatabaseFailsInPassing(t *testing.T) {
+	_, file := os.Open(filepath.Join(t.TempDir(), "missing"))
+	_, away := Open(t.Context(), "host="+t.TempDir())
+	want(t, "a file's error passes", Passing(file), false)
+	want(t, "an unreachable database passes", Passing(away), true)
 }
 
 func TestNewerDatabaseIsRefusedUntouched(t *testing.T) {
