@@ -1,0 +1,36 @@
+# Start the studio
+run *args:
+    go run . {{args}}
+
+# Run the tests; those that need a missing program skip
+test *args:
+    go test {{args}} ./...
+
+# Check generated code, lint and type-check
+lint:
+    .ci/lint
+
+# Regenerate the views from their templ sources
+generate:
+    go tool templ generate -path views
+
+# Build ./operator
+build:
+    go build -o operator .
+
+# Install the linter, a browser, servers and the pinned agent CLIs
+setup:
+    .ci/setup
+
+# Run the fault tests with many seeds and long outages
+soak:
+    OPERATOR_SOAK=1 go test -count 1 -timeout 2h ./e2e/faults
+
+# Measure speed beside the bare CLI and the peer
+bench pattern=".":
+    npm ci --prefix e2e/bench/peer --loglevel error
+    e2e/bench/run.sh '{{pattern}}'
+
+# Build release archives and checksums in dist/
+dist:
+    e2e/release/dist.sh dist
