@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"operator/agentrunner/agent"
@@ -23,12 +24,16 @@ const MCPTimeout = 24 * time.Hour
 // flushLimit is how long Close waits for an agent to take what was sent last.
 const flushLimit = 100 * time.Millisecond
 
+// maxUnknown is how many lines of a turn are logged, so that an agent cannot flood the log.
+const maxUnknown = 20
+
 // Conn exchanges lines of JSON with an agent. One goroutine reads, and handles
 // each line before the next, so a slow Host slows the agent and loses nothing.
 type Conn struct {
 	tool    string
 	process agent.Process
 	lines   *bufio.Scanner
+	unknown atomic.Int64
 
 	taskCtx  context.Context
 	endTasks context.CancelFunc
@@ -105,7 +110,12 @@ func (c *Conn) Decode(data []byte, v any) bool {
 
 // Unknown logs something from the agent that the driver does not understand.
 func (c *Conn) Unknown(line []byte) {
-	slog.Info("ignoring unknown agent output", "tool", c.tool, "line", string(line[:min(len(line), 200)]))
+	switch n := c.unknown.Add(1); {
+	case n <= maxUnknown:
+		slog.Info("ignoring unknown agent output", "tool", c.tool, "line", string(line[:min(len(line), 200)]))
+	case n == maxUnknown+1:
+		slog.Info("further unknown agent output of this turn is not logged", "tool", c.tool)
+	}
 }
 
 // Send writes v as one line, in order and without blocking, since an agent may
