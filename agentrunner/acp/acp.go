@@ -82,7 +82,7 @@ func (c *client) run(ctx context.Context) error {
 	defer conn.Close()
 	c.rpc = &wire.RPC{Conn: conn, Handle: c.handle}
 
-	resumed, err := c.open()
+	resumed, err := c.open(ctx)
 	if err != nil || ctx.Err() != nil {
 		return err
 	}
@@ -103,7 +103,7 @@ func (c *client) run(ctx context.Context) error {
 }
 
 // open starts or loads the session, and reports whether it was loaded.
-func (c *client) open() (resumed bool, err error) {
+func (c *client) open(ctx context.Context) (resumed bool, err error) {
 	var hello sdk.InitializeResponse
 	if err := c.rpc.Call(sdk.AgentMethodInitialize, sdk.InitializeRequest{ProtocolVersion: sdk.ProtocolVersionNumber}, &hello); err != nil {
 		return false, err
@@ -124,7 +124,12 @@ func (c *client) open() (resumed bool, err error) {
 				return true, err
 			}
 		}
-		c.host.Emit(agent.Notice{Text: c.turn.Tool + " cannot load the earlier turns, so it starts without them."})
+		c.host.Emit(agent.Notice{Text: c.turn.Tool + " cannot load its session, so it starts a new one and is given the transcript."})
+		if c.turn.Retell != nil {
+			if c.turn.Prompt, err = c.turn.Retell(ctx); err != nil {
+				return false, err
+			}
+		}
 	}
 	var created struct{ SessionID sdk.SessionId }
 	err = c.rpc.Call(sdk.AgentMethodSessionNew, sdk.NewSessionRequest{Cwd: c.turn.Dir, McpServers: servers}, &created)

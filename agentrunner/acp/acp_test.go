@@ -81,18 +81,20 @@ func TestDemoSession(t *testing.T) {
 func TestOtherAgent(t *testing.T) {
 	const script = `read -r line; echo '{"id":1,"result":{"protocolVersion":1,"agentCapabilities":{"mcpCapabilities":{"http":true}}}}'
 read -r line; echo "$line" > opened; echo '{"id":2,"result":{"sessionId":"new"}}'
-read -r line; echo '{"id":0,"method":"session/request_permission","params":{"sessionId":"new","toolCall":{"toolCallId":"c","title":"ls","kind":"execute","rawInput":{"command":["rm","x"]}},"options":[{"optionId":"y","name":"Yes","kind":"allow_always"}]}}'
+read -r line; echo "$line" > prompt; echo '{"id":0,"method":"session/request_permission","params":{"sessionId":"new","toolCall":{"toolCallId":"c","title":"ls","kind":"execute","rawInput":{"command":["rm","x"]}},"options":[{"optionId":"y","name":"Yes","kind":"allow_always"}]}}'
 read -r line; echo "$line" > answer; echo '{"id":3,"result":{"stopReason":"end_turn"}}'`
 	a := agenttest.New(t, acp.Driver{}, "other", script)
 	a.ServeMCP()
 	a.Turn.Session.ID = "old"
+	a.Turn.Retell = func(context.Context) (string, error) { return "hello, retold", nil }
 	out := a.Run("hello")
 	agenttest.Contains(t, a.Read("opened"), "session/new", "Bearer "+a.Turn.MCP.Token)
 	agenttest.Equal(t, "session", a.Turn.Session.ID, "new")
+	agenttest.Contains(t, a.Read("prompt"), "hello, retold")
 	agenttest.Equal(t, "action", out.Requests[0].Call.Action, agent.ActionOther)
 	agenttest.Contains(t, out.Requests[0].Call.Input, `"rm"`)
 	agenttest.Contains(t, a.Read("answer"), "cancelled")
-	agenttest.Contains(t, agenttest.Events[agent.Notice](out), "starts without them", "just once")
+	agenttest.Contains(t, agenttest.Events[agent.Notice](out), "is given the transcript", "just once")
 }
 
 const (

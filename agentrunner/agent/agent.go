@@ -46,6 +46,9 @@ type Turn struct {
 	Launch func(Placeholders) (Command, error)
 	// Session is the session to continue; its zero value starts a new one.
 	Session Session
+	// Retell returns Prompt with the conversation so far, for an agent that
+	// turns out to be unable to load Session. It may be nil.
+	Retell func(context.Context) (string, error)
 	// Fork starts a new session as a copy of Session, which stays untouched.
 	Fork bool
 	// Instructions are added to the agent's system prompt.
