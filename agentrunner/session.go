@@ -43,6 +43,12 @@ func (t *turn) resume(ctx context.Context, order *agent.Turn) error {
 		}
 	}
 	order.Session, order.Fork = sessionOf(source), source.ID != t.Branch.ID
+	untold := *order
+	order.Retell = func(ctx context.Context) (string, error) {
+		retold := untold
+		err := t.retell(ctx, &retold)
+		return retold.Prompt, err
+	}
 	return nil
 }
 

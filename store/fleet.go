@@ -54,12 +54,12 @@ func (s *Store) Fleet(ctx context.Context, f Filter) (fleet Fleet, err error) {
 		if query == "" && strings.TrimSpace(f.Query) != "" {
 			return nil
 		}
-		if query != "" {
-			args = append(args, query)
-			conditions += tx.matching(query, len(args))
+		if query == "" {
+			fleet.Rows = all[Row](tx, fmt.Sprintf(`SELECT %s, r.urgency FROM runs r WHERE %s %s LIMIT %d`,
+				runColumns, conditions, fleetOrder, limit+1), args...)
+		} else {
+			fleet.Rows = tx.search(conditions, append(args, query), limit+1)
 		}
-		fleet.Rows = all[Row](tx, fmt.Sprintf(`SELECT %s, r.urgency FROM runs r WHERE %s
-			ORDER BY r.urgency DESC, r.updated_at DESC, r.id DESC LIMIT %d`, runColumns, conditions, limit+1), args...)
 		if len(fleet.Rows) > limit {
 			fleet.Rows = fleet.Rows[:limit]
 			last := fleet.Rows[limit-1]
@@ -103,31 +103,5 @@ func (f Filter) conditions() (string, []any, error) {
 	return where, args, nil
 }
 
-// rareMatches is the number of matching events up to which a search starts from the index.
-const rareMatches = 5000
+const fleetOrder = `ORDER BY r.urgency DESC, r.updated_at DESC, r.id DESC`
 
-// matching returns the condition for a search, whose query is parameter n. A
-// rare word is found fastest from the index and a common one by walking the
-// newest runs. Postgres cannot tell which it has, so the matches are counted.
-func (tx *txn) matching(query string, n int) string {
-	var count int
-	tx.get(&count, `SELECT count(*) FROM (SELECT FROM events WHERE words @@ $1::tsquery LIMIT $2) m`, query, rareMatches)
-	if count < rareMatches {
-		return fmt.Sprintf(` AND r.id = ANY(ARRAY(SELECT run_id FROM events WHERE words @@ $%[1]d::tsquery
-			UNION SELECT id FROM runs WHERE words @@ $%[1]d::tsquery))`, n)
-	}
-	return fmt.Sprintf(` AND (r.words @@ $%[1]d::tsquery OR EXISTS (
-		SELECT FROM (SELECT words FROM events WHERE run_id = r.id OFFSET 0) e WHERE e.words @@ $%[1]d::tsquery))`, n)
-}
-
-func (tx *txn) addPassages(rows []Row, query string) {
-	ids := make([]string, len(rows))
-	for i, row := range rows {
-		ids[i] = row.ID
-	}
-	for _, e := range tx.events(`SELECT `+eventColumns+` FROM unnest($1::text[]) AS r (id), LATERAL (
-			SELECT * FROM (SELECT * FROM events WHERE run_id = r.id ORDER BY seq DESC OFFSET 0) e
-			WHERE words @@ $2::tsquery LIMIT 1) e`, texts(ids), searchQuery(query)) {
-		rows[slices.Index(ids, e.RunID)].Passage = passage(e.searchText(), query)
-	}
-}

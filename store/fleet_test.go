@@ -53,9 +53,9 @@ func TestSearchFindsTitlesAndTranscripts(t *testing.T) {
 	f.ok(f.Append(ctx, entries(turn, 1, "The Überlauf is in cmd/Main.go, 数据库连接")))
 	f.complete(turn, "")
 	f.ok(f.RenameRun(ctx, turn.RunID, "Heron hunt"))
-	for query, match := range map[string]string{"main.go": "Main.go", "überl": "Überl", "数据库": "数据库", "heron": "", "cmd ' & | main": "cmd"} {
+	for query, match := range map[string]string{"main.go": "Main.go", "überl": "Überl", "数据库": "数据库", "heron": "", "around überlauf": "Überlauf", "unrel": "unrel", "cmd ' & | main": "cmd"} {
 		rows := f.fleet(Filter{Query: query}).Rows
-		if len(rows) != 1 || rows[0].ID != turn.RunID || rows[0].Passage.Match != match {
+		if len(rows) != 1 || (rows[0].ID == turn.RunID) == (query == "unrel") || rows[0].Passage.Match != match {
 			t.Errorf("%q found %+v", query, rows)
 		}
 	}

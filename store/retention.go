@@ -27,6 +27,7 @@ func (s *Store) PruneOldest(ctx context.Context, machine string, age time.Durati
 			removed = "events, snapshots, checkpoint and run directory"
 		}
 		tx.exec(`DELETE FROM snapshots WHERE branch_id IN (SELECT id FROM branches WHERE run_id = $1)`, id)
+		tx.exec(`DELETE FROM turn_words WHERE run_id = $1`, id)
 		tx.exec(`UPDATE turns SET prompt = '', result = '' WHERE run_id = $1`, id)
 		tx.exec(`UPDATE worktrees SET changes = '[]' WHERE run_id = $1`, id)
 		tx.exec(`UPDATE runs SET instructions = '', pruned = $2 WHERE id = $1`, id,

@@ -1,99 +1,64 @@
 package store
 
 import (
+	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 )
 
 const (
-	// maxWordBytes and maxWords keep a vector well inside Postgres's limits.
-	maxWordBytes = 64
-	maxWords     = 8000
-	passageRunes = 70
+	// indexedWords bounds the work of ending a turn that flooded.
+	indexedWords = 500_000
+	// wordsPerRow keeps a vector under Postgres's limit of 1 MiB.
+	wordsPerRow = 12_000
+	// walkedRuns is how many runs for each row wanted a search reads before it turns to the index.
+	walkedRuns = 20
 )
 
-// Passage is a piece of text around a match.
-type Passage struct {
-	Before string `json:"before"`
-	Match  string `json:"match"`
-	After  string `json:"after"`
+// indexTurn makes an ended turn searchable. Until then, search reads its events.
+func (tx *txn) indexTurn(turn Turn) {
+	tx.exec(`INSERT INTO turn_words SELECT $1, array_to_tsvector(array_agg(word)) FROM (
+			SELECT word, (row_number() OVER () - 1) / $4 AS part FROM (
+				SELECT DISTINCT word COLLATE "C" FROM (
+					SELECT unnest(tsvector_to_array(words)) AS word FROM events
+					WHERE run_id = $1 AND turn_id = $2 AND seq >= (SELECT min(seq) FROM events WHERE item = $2) LIMIT $3
+				) w) w) w GROUP BY part`, turn.RunID, turn.ID, indexedWords, wordsPerRow)
 }
 
-// words splits text for searching. Unlike Postgres's parser it breaks paths
-// and identifiers at every punctuation mark, so "main.go" finds "cmd/main.go",
-// and it treats each character of a script without spaces as a word.
-func words(text string) (found []string) {
-	seen := map[string]bool{}
-	var word strings.Builder
-	flush := func() {
-		if w := word.String(); w != "" && !seen[w] && len(found) < maxWords {
-			seen[w], found = true, append(found, w)
-		}
-		word.Reset()
+// search returns the first runs whose title, or one of whose turns, matches the
+// tsquery in the last of args. Common words are found fastest by reading the
+// first runs, and rare ones from the index, which has to gather every match.
+// Postgres cannot tell the two apart, so a bounded reading is tried first.
+// OFFSET 0 keeps the planner to the order written here.
+func (tx *txn) search(conditions string, args []any, limit int) []Row {
+	matches := fmt.Sprintf(`words @@ $%d::tsquery`, len(args))
+	within := func(table string) string {
+		return `EXISTS (SELECT FROM (SELECT words FROM ` + table + ` WHERE run_id = r.id OFFSET 0) w WHERE w.` + matches + `)`
 	}
-	for _, r := range text {
-		switch {
-		case r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Thai):
-			flush()
-			word.WriteRune(r)
-			flush()
-		case !unicode.IsLetter(r) && !unicode.IsDigit(r) && !unicode.IsMark(r):
-			flush()
-		case word.Len() < maxWordBytes:
-			word.WriteRune(unicode.ToLower(r))
-		}
+	active := `r.urgency > 0 AND ` + within("events")
+	page := fmt.Sprintf(` %s LIMIT %d`, fleetOrder, limit)
+	rows := all[Row](tx, fmt.Sprintf(`SELECT %s, r.urgency FROM (SELECT * FROM runs r WHERE %s %s LIMIT %d) r WHERE r.%s OR %s OR %s`,
+		runColumns, conditions, fleetOrder, limit*walkedRuns, matches, within("turn_words"), active)+page, args...)
+	if len(rows) == limit {
+		return rows
 	}
-	flush()
-	return found
+	tx.exec(`SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0`)
+	return all[Row](tx, `SELECT `+runColumns+`, r.urgency FROM (
+			SELECT run_id AS id FROM turn_words WHERE `+matches+` UNION SELECT id FROM runs WHERE `+matches+`
+			UNION SELECT id FROM runs r WHERE NOT archived AND `+active+`
+		) m, LATERAL (SELECT * FROM runs r WHERE r.id = m.id AND `+conditions+` OFFSET 0) r`+page, args...)
 }
 
-// searchVector is the tsvector literal of text. Words need no quoting.
-func searchVector(text string) string { return strings.Join(words(text), " ") }
-
-// searchQuery is a tsquery for all the words of text; the last may be unfinished.
-func searchQuery(text string) string {
-	terms := words(text)
-	if len(terms) == 0 {
-		return ""
+// addPassages quotes, for each run, the best of its latest events with any word of the query.
+func (tx *txn) addPassages(rows []Row, query string) {
+	ids := make([]string, len(rows))
+	for i, row := range rows {
+		ids[i] = row.ID
 	}
-	return strings.Join(terms[:min(len(terms), 32)], " & ") + ":*"
-}
-
-// searchText is the part of an event that search finds.
-func (e Event) searchText() string {
-	switch {
-	case e.Type == EventPrompt && e.Opens, e.Type == EventMessage && !e.Thinking:
-		return e.Text
-	case e.Type == EventResult:
-		return e.Call.Target + "\n" + e.Text
-	case e.Type == EventEnd:
-		return e.Reason
+	allWords := searchQuery(query)
+	for _, e := range tx.events(`SELECT `+eventColumns+` FROM unnest($1::text[]) AS r (id), LATERAL (
+			SELECT * FROM (SELECT * FROM events WHERE run_id = r.id AND words @@ $3::tsquery ORDER BY seq DESC LIMIT 20) e
+			ORDER BY words @@ $2::tsquery DESC, seq DESC LIMIT 1) e`, texts(ids), allWords, strings.ReplaceAll(allWords, "&", "|")) {
+		rows[slices.Index(ids, e.RunID)].Passage = passage(e.searchText(), query)
 	}
-	return ""
-}
-
-// passage cuts text around the whole query or, failing that, its first word.
-func passage(text, query string) Passage {
-	runes := []rune(strings.Join(strings.Fields(text), " "))
-	lower := []rune(strings.Map(unicode.ToLower, string(runes)))
-	for _, term := range append([]string{strings.Map(unicode.ToLower, strings.TrimSpace(query))}, words(query)...) {
-		want := []rune(term)
-		for at := 0; at+len(want) <= len(lower); at++ {
-			end := at + len(want)
-			if !slices.Equal(lower[at:end], want) {
-				continue
-			}
-			from, to := max(0, at-passageRunes), min(len(runes), end+passageRunes)
-			p := Passage{Before: string(runes[from:at]), Match: string(runes[at:end]), After: string(runes[end:to])}
-			if from > 0 {
-				p.Before = "…" + p.Before
-			}
-			if to < len(runes) {
-				p.After += "…"
-			}
-			return p
-		}
-	}
-	return Passage{}
 }

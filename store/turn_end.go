@@ -100,6 +100,7 @@ func (tx *txn) endTurn(run Run, turn Turn, out Outcome) {
 		tx.showPrompt(turn, true)
 	}
 	tx.emit(turn.event(turn.ID, false, EventStatus, Body{Status: turn.Status}), turn.event(turn.ID+"-end", true, EventEnd, end))
+	tx.indexTurn(turn)
 	tx.notify(TopicQueue)
 
 	if run.Kind.IsFlow() {
