@@ -101,8 +101,12 @@ Exit codes: 0 completed, 1 failed or interrupted, 2 bad usage or unknown id,
 		}
 	}
 	section("Serve:", a.studioCommand(), a.runnerCommand())
-	section("Set up:", a.tokenCommand())
-	root.AddCommand(a.demoAgentCommand())
+	section("Start work:", a.agentCommand(), a.flowCommand(), a.playCommand(), a.ticketCommand(), a.scheduleCommand())
+	section("Supervise:", a.monitorCommand(), a.ctlCommand(), a.waitCommand())
+	section("Set up:", a.doctorCommand(), a.toolsCommand(), a.tokenCommand(), a.dbCommand())
+	o := group("o", `Other names for "operator flow" and "operator ctl"`, a.flowCommand(), a.ctlCommand())
+	o.Hidden = true
+	root.AddCommand(o, a.demoAgentCommand(), a.backgroundCommand())
 	return root
 }
 

@@ -8,6 +8,8 @@ import (
 	"operator/store"
 )
 
+const timeLayout = "2006-01-02 15:04:05 MST"
+
 // count writes a number with a noun whose plural ends in s.
 func count(n int, noun string) string {
 	if n == 1 {
