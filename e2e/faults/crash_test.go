@@ -1,0 +1,210 @@
+package faults
+
+import (
+	"math/rand/v2"
+	"os"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"operator/e2e/rig"
+	"operator/store"
+)
+
+func upTo(random *rand.Rand, limit time.Duration) time.Duration {
+	return time.Duration(random.Int64N(int64(limit)))
+}
+
+func TestWebServerKilledWhileCardWaits(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.serve("--no-runner")
+	tr.runner(tr.World)
+	asking := tr.start(tr.work())
+	card := tr.WaitRequest(asking)
+	streaming := tr.start("stamp: 150 10")
+	tr.waitShown(streaming)
+
+	tr.studio.Kill()
+	tr.serve()
+	if tr.studio.Get("/runs/"+asking).Find(`[data-request-id="`+card.ID+`"][data-state="pending"]`).Length() == 0 {
+		t.Fatal("the card is gone after the restart")
+	}
+	tr.allowNext(asking)
+	tr.WaitStatus(asking, store.Completed)
+	tr.WaitStatus(streaming, store.Completed)
+	tr.check()
+}
+
+func TestKilledAtAnyPoint(t *testing.T) {
+	for _, victim := range []string{"runner", "studio"} {
+		t.Run(victim, func(t *testing.T) {
+			seeded(t, func(t *testing.T, random *rand.Rand) {
+				tr := newTrial(t)
+				restart := func() *rig.Process { tr.serve(); return tr.studio.Process }
+				if victim == "runner" {
+					tr.serve("--no-runner")
+					restart = func() *rig.Process { return tr.runner(tr.World) }
+				}
+				p := restart()
+				runs := []string{tr.start(tr.work()), tr.start(tr.work()), tr.start(tr.work())}
+				for range 5 {
+					for _, run := range runs {
+						if len(tr.RunState(run).InFlight) < 2 {
+							tr.followUp(run, tr.work())
+						}
+					}
+					tr.attend(upTo(random, 1200*time.Millisecond))
+					p.Kill()
+					p = restart()
+				}
+				tr.finish()
+				if tr.count(`FROM turns WHERE status = 'interrupted'`) == 0 {
+					t.Error("no kill met a live turn")
+				}
+				for _, run := range runs {
+					tr.followUp(run, tr.work())
+				}
+				tr.finish()
+				if bad := rows[string](tr, `SELECT reason FROM turns WHERE status = 'failed'`); len(bad) > 0 {
+					t.Errorf("turns failed after a crash: %q", bad)
+				}
+				for _, run := range runs {
+					tr.WaitStatus(run, store.Completed)
+				}
+				tr.check()
+			})
+		})
+	}
+	t.Parallel()
+}
+
+// The tests that outwait the 30 seconds after which a silent runner is dead
+// overlap as subtests, and start before the quick tests.
+func TestFrozen(t *testing.T) {
+	t.Parallel()
+	t.Run("runner", frozenRunner)
+	t.Run("runner inside a transaction", frozenInsideTransaction)
+	t.Run("laptop", frozenTogether)
+}
+
+func frozenRunner(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.serve("--no-runner")
+	runner := tr.runner(tr.World)
+	asking := tr.start(tr.work())
+	tr.WaitRequest(asking)
+	streaming := tr.start("stamp: 6000 100")
+	tr.waitShown(streaming)
+
+	// The grant is given while the runner sleeps, and is void by the time it wakes.
+	freezeWhen(t, runner, func() bool { return tr.count(openTransactions) == 0 })
+	frozenAt := time.Now()
+	tr.allowNext(asking)
+	for _, run := range []string{asking, streaming} {
+		if reason := tr.WaitStatus(run, store.Interrupted).Run.Reason; !strings.Contains(reason, "stopped answering") {
+			t.Errorf("the reason is %q", reason)
+		}
+	}
+	if waited := time.Since(frozenAt); waited < 25*time.Second {
+		t.Errorf("the runner was declared dead after only %s", waited)
+	}
+	events := tr.count(`FROM events`)
+
+	runner.Signal(syscall.SIGCONT)
+	tr.waitRows(1, `FROM runners`)
+	tr.checkNoProcessLeft()
+	if now := tr.count(`FROM events`); now != events || len(tr.ran()) > 0 {
+		t.Errorf("the woken runner went on with turns that it had lost: %d new events, commands %v", now-events, tr.ran())
+	}
+	tr.followUp(streaming, tr.work())
+	tr.finish()
+	tr.WaitStatus(streaming, store.Completed)
+	tr.check()
+}
+
+// openTransactions selects the sessions that hold row locks and wait for their client.
+const openTransactions = `FROM pg_stat_activity WHERE datname = current_database()
+	AND state = 'idle in transaction' AND backend_xid IS NOT NULL`
+
+// freezeWhen freezes a process at a moment when a condition holds.
+func freezeWhen(t *testing.T, p *rig.Process, condition func() bool) {
+	t.Helper()
+	rig.Eventually(t, "the moment to freeze", func() bool {
+		p.Signal(syscall.SIGSTOP)
+		time.Sleep(50 * time.Millisecond) // for the statement under way to end
+		if condition() {
+			return true
+		}
+		p.Signal(syscall.SIGCONT)
+		return false
+	})
+}
+
+// To the database, this is also what a machine that loses power looks like.
+func frozenInsideTransaction(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t)
+	tr.serve("--no-runner")
+	runner := tr.runner(tr.World)
+	run := tr.start("stamp: 3000 2\nslow: 600")
+	tr.waitShown(run)
+	freezeWhen(t, runner, func() bool { return tr.count(openTransactions) > 0 })
+
+	tr.runner(tr.otherHost())
+	tr.WaitStatus(run, store.Interrupted)
+	tr.followUp(run, tr.work())
+	tr.finish()
+	tr.WaitStatus(run, store.Completed)
+	runner.Signal(syscall.SIGCONT)
+	tr.check()
+}
+
+func frozenTogether(t *testing.T) {
+	t.Parallel()
+	tr := newTrial(t, rig.PrivatePostgres())
+	tr.serve("--no-runner")
+	runner := tr.runner(tr.World)
+	asking := tr.start(tr.work())
+	tr.WaitRequest(asking)
+	wait, open := tr.gate()
+	streaming := tr.start("stamp: 300 10\n"+wait+"stamp: 20 10", "permissions", "all")
+	tr.waitShown(streaming)
+	before := rows[string](tr, `SELECT id FROM runners`)
+
+	everything := postgresProcesses(t, tr.State)
+	for pid := range tr.Processes() {
+		everything = append(everything, pid)
+	}
+	defer signalAll(everything, syscall.SIGCONT)
+	signalAll(everything, syscall.SIGSTOP)
+	time.Sleep(35 * time.Second)
+	// The worst order to wake in: the one who judges is up before the one who beats.
+	for _, pid := range everything {
+		if pid != runner.PID {
+			signalAll([]int{pid}, syscall.SIGCONT)
+		}
+	}
+	time.Sleep(2 * time.Second)
+	runner.Signal(syscall.SIGCONT)
+
+	open()
+	tr.allowNext(asking)
+	tr.WaitStatus(asking, store.Completed)
+	tr.WaitStatus(streaming, store.Completed)
+	if tr.count(`FROM runners WHERE id = $1`, before[0]) != 1 {
+		t.Error("the runner was declared dead")
+	}
+	tr.check()
+}
+
+func signalAll(pids []int, sig os.Signal) {
+	for _, pid := range pids {
+		if p, err := os.FindProcess(pid); err == nil {
+			_ = p.Signal(sig)
+			_ = p.Release()
+		}
+	}
+}
