@@ -88,13 +88,14 @@ func geminiSessionFile(turn agent.Turn, getenv func(string) string) (string, err
 		return "", errors.New("cannot find Gemini's sessions; set HOME")
 	}
 	root := filepath.Join(home, ".gemini")
-	chats := filepath.Join(root, "tmp", geminiSlug(root, wire.Resolved(turn.Dir)), "chats")
+	chats := filepath.Join(root, "tmp", geminiSlug(root, turn.Dir), "chats")
 	suffix := "-" + turn.Session.ID[:8] + ".jsonl"
 	return cmp.Or(wire.Find(chats, "session-*"+suffix), filepath.Join(chats, "session-restored"+suffix)), nil
 }
 
 // geminiSlug returns the name of the folder in which Gemini keeps, or will
-// keep, a directory's sessions. It loads a session from no other.
+// keep, a directory's sessions. It loads a session from no other, and goes by
+// the directory as it was given, symlinks included.
 func geminiSlug(root, dir string) string {
 	var registry struct{ Projects map[string]string }
 	if data, err := os.ReadFile(filepath.Join(root, "projects.json")); err == nil {
