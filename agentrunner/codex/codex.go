@@ -48,7 +48,8 @@ type client struct {
 
 // Run implements agent.Driver.
 func (Driver) Run(ctx context.Context, turn agent.Turn, host agent.Host) (agent.Result, error) {
-	conn, err := wire.Start(ctx, turn, host, nil, nil)
+	// The end of its log becomes the reason for a crash.
+	conn, err := wire.Start(ctx, turn, host, nil, []string{"NO_COLOR=1"})
 	if err != nil {
 		return agent.Result{}, wire.Outcome(ctx, err)
 	}
