@@ -104,4 +104,3 @@ func (f Filter) conditions() (string, []any, error) {
 }
 
 const fleetOrder = `ORDER BY r.urgency DESC, r.updated_at DESC, r.id DESC`
-
