@@ -2,6 +2,7 @@ package agentrunner
 
 import (
 	"context"
+	"strings"
 	"time"
 
 	"operator/agentrunner/agent"
@@ -24,7 +25,11 @@ func (t *turn) Ask(ctx context.Context, req agent.Request) (agent.Decision, erro
 	case agent.ActionCommand:
 		n.Listed = t.runner.allow.Match(req.Call.Target)
 	case agent.ActionEdit:
-		if t.Run.Host == "" && gate.Editable(t.dir, req.Call.Paths, t.runner.config.ConfigDir) {
+		protected := []string{t.runner.config.ConfigDir}
+		if state := t.runner.config.StateDir; !strings.HasPrefix(t.dir, state+"/") { // worktrees and the scratch folder are inside it
+			protected = append(protected, state)
+		}
+		if t.Run.Host == "" && gate.Editable(t.dir, req.Call.Paths, protected...) {
 			n.Passes = store.ModeEdits
 		}
 	}

@@ -53,9 +53,8 @@ func (r *Runner) keepClaiming(ctx context.Context) {
 func (r *Runner) claimAll(ctx context.Context) error {
 	r.claiming.Lock()
 	defer r.claiming.Unlock()
-	defaults := store.Machine{DefaultDir: r.config.DefaultDir, DefaultTool: r.config.DefaultTool}
 	for self := r.identity(); ctx.Err() == nil && !self.Draining; self = r.identity() {
-		work, err := r.store.Claim(ctx, self, defaults)
+		work, err := r.store.Claim(ctx, self, r.machine())
 		if work == nil {
 			return err
 		}

@@ -117,6 +117,9 @@ func (t *turn) enter(ctx context.Context) error {
 	if err := t.runner.ready(ctx, t.tool); err != nil {
 		return err
 	}
+	if t.OverCap {
+		return fmt.Errorf("%s was unhealthy at its last check and has recovered since; retry the turn", t.tool.Name)
+	}
 	if t.Worktree != nil {
 		tree := worktree.Tree(t.Worktree.Tree)
 		if err := tree.Create(ctx); err != nil {

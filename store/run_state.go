@@ -1,6 +1,10 @@
 package store
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"slices"
+)
 
 // RunState is everything about a run but its events, at one instant.
 type RunState struct {
@@ -51,7 +55,7 @@ func (tx *txn) runState(id string) (RunState, error) {
 		err = tx.checkResume(run, state.Flow, false)
 	} else {
 		for _, branch := range state.Branches {
-			if err = tx.checkFollowUp(run, branch); err == nil {
+			if err = cmp.Or(tx.checkFollowUp(run, branch), tx.checkToolKnown(run, branch.Tool)); err == nil {
 				break
 			}
 		}
@@ -60,4 +64,15 @@ func (tx *txn) runState(id string) (RunState, error) {
 		state.CannotContinue = err.Error()
 	}
 	return state, nil
+}
+
+// checkToolKnown says when the runners that would take a follow-up lack its tool.
+// A follow-up is not refused for this, since a command's own runner may have the tool.
+func (tx *txn) checkToolKnown(run Run, tool string) error {
+	var m Machine
+	if !run.Status.Idle() || !tx.get(&m, selectMachines+`WHERE name = $1`, run.Machine) || !m.Served || tool == "" ||
+		slices.ContainsFunc(m.Tools, func(t Tool) bool { return t.Name == tool && !t.Skipped }) {
+		return nil
+	}
+	return Refuse(Conflict, "This run cannot be continued, because %s has no tool %q. Add its config, then re-check on the Tools page.", run.Machine, tool)
 }

@@ -88,7 +88,7 @@ type NewTurn struct {
 	RetryOf string
 	// Fork carries the prompt out on a new branch that starts as a copy of this idle one.
 	Fork bool
-	// Permissions is empty for ask or, in a ticket's run, for the mode it has.
+	// Permissions is empty for ask or, in a ticket's run, for that of its type.
 	Permissions Mode
 	Key         string
 	Timeout     time.Duration
@@ -120,7 +120,7 @@ func (tx *txn) addTurn(run Run, n NewTurn) (turn Turn, err error) {
 		return turn, err
 	}
 	if n.Permissions == "" && run.Kind == KindTicket {
-		n.Permissions = run.Permissions
+		n.Permissions = Ticket{Paired: run.Dock}.Permissions()
 	}
 	n.Permissions, err = ParseMode(string(n.Permissions))
 	if err = cmp.Or(err, checkLine("key", n.Key, maxKey)); err != nil {

@@ -132,6 +132,25 @@ func TestCapHoldsAcrossRunnersAndSparesTheDock(t *testing.T) {
 	want(t, "the claim past the cap", f.tryClaim(f.addRunner(Runner{Capacity: 3})).Run.ID, dock.RunID)
 }
 
+func TestUnhealthyToolNeedsNoSlotToFail(t *testing.T) {
+	f := newFixture(t)
+	full := f.addRunner(Runner{Capacity: 1})
+	f.start("takes the slot")
+	f.create(NewRun{Prompt: "work"})
+	want(t, "a claim past the cap", f.tryClaim(full), nil)
+	work, err := f.Claim(t.Context(), full, Machine{Tools: List[Tool]{{Name: "demo", Checked: true}}})
+	f.ok(err)
+	want(t, "claimed only to fail", work.OverCap, true)
+}
+
+func TestRunSaysWhenItsToolIsGone(t *testing.T) {
+	f := newFixture(t)
+	turn := f.start("work")
+	f.complete(turn, "")
+	f.ok(f.PublishMachine(t.Context(), Machine{Name: DefaultMachine, Tools: List[Tool]{{Name: "claude"}}}))
+	want(t, "the reason names the tool", strings.Contains(f.state(turn.RunID).CannotContinue, `no tool "demo"`), true)
+}
+
 func TestPinReservesARunUntilItsRunnerGoes(t *testing.T) {
 	f := newFixture(t)
 	own := f.addRunner(Runner{Capacity: 4, Pinned: true})
