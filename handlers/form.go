@@ -1,0 +1,129 @@
+package handlers
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"io"
+	"mime"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"operator/store"
+)
+
+const (
+	maxBody      = 1 << 20
+	bodyPatience = time.Minute
+)
+
+// readForm reads a post's fields, as browsers, "curl -d" and "curl -F" send them.
+func readForm(w http.ResponseWriter, r *http.Request) error {
+	if r.Method != http.MethodPost {
+		return nil
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyPatience))
+	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		return store.Refuse(store.TooLarge, "The request's body is larger than the limit of 1 MiB.")
+	} else if err != nil {
+		return store.Refuse(malformed, "The request's body did not arrive whole; send it again.")
+	}
+	_ = control.SetReadDeadline(time.Time{})
+	switch kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	case len(body) == 0:
+		err = r.ParseForm()
+	case kind == "application/x-www-form-urlencoded":
+		// "curl -d" leaves a command's semicolons bare, and net/url refuses those.
+		r.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(";"), []byte("%3B"))))
+		err = r.ParseForm()
+	case kind == "multipart/form-data":
+		r.Body = io.NopCloser(bytes.NewReader(body))
+		if err = r.ParseMultipartForm(maxBody); err == nil && len(r.MultipartForm.File) > 0 {
+			return store.Refuse(malformed, "A field cannot be an uploaded file; with curl, write -F 'prompt=<FILE'.")
+		}
+	default:
+		return store.Refuse(wrongType, "Send the fields as a form, for example with curl's --data-urlencode.")
+	}
+	if err != nil {
+		return store.Refuse(malformed, "The form cannot be read (%v); with curl, use --data-urlencode.", err)
+	}
+	return nil
+}
+
+// fields reads a form's typed fields, and keeps the first complaint.
+type fields struct {
+	r   *http.Request
+	err error
+}
+
+func (f *fields) text(name string) string { return strings.TrimSpace(f.r.FormValue(name)) }
+
+func (f *fields) complain(name, expected string) {
+	f.err = cmp.Or(f.err, store.Refuse(store.Invalid, "%s must be %s, not %q.", name, expected, store.Headline(f.text(name), 60)))
+}
+
+func (f *fields) flag(name string) bool {
+	switch strings.ToLower(f.text(name)) {
+	case "true", "on", "yes", "1":
+		return true
+	case "", "false", "off", "no", "0":
+	default:
+		f.complain(name, "true or false")
+	}
+	return false
+}
+
+func (f *fields) number(name string) int64 {
+	n, err := strconv.ParseInt(cmp.Or(f.text(name), "0"), 10, 64)
+	if err != nil || n < 0 {
+		f.complain(name, "a whole number")
+	}
+	return n
+}
+
+func (f *fields) duration(name string) time.Duration {
+	d, err := time.ParseDuration(cmp.Or(f.text(name), "0"))
+	if err != nil || d < 0 {
+		f.complain(name, "a duration such as 90s, 30m or 2h")
+	}
+	return d
+}
+
+// args gathers a playbook's arguments: the fields "arg.NAME", and the lines NAME=VALUE of "args".
+func (f *fields) args() map[string]string {
+	args := map[string]string{}
+	for line := range strings.Lines(f.text("args")) {
+		if name, value, found := strings.Cut(line, "="); found {
+			args[strings.TrimSpace(name)] = strings.TrimSpace(value)
+		} else if strings.TrimSpace(line) != "" {
+			f.complain("args", "lines of NAME=VALUE")
+		}
+	}
+	for field := range f.r.Form {
+		if name, found := strings.CutPrefix(field, "arg."); found && f.text(field) != "" {
+			args[name] = f.r.FormValue(field)
+		}
+	}
+	return args
+}
+
+// newRun reads the fields that describe a run, for Fleet, the dock and schedules alike.
+func newRun(r *http.Request) (store.NewRun, error) {
+	f := fields{r: r}
+	n := store.NewRun{
+		Kind: store.Kind(f.text("kind")), Prompt: r.FormValue("prompt"), Title: f.text("title"), Key: f.text("key"),
+		Tool: f.text("tool"), Model: f.text("model"), Dir: f.text("cwd"), Host: f.text("host"), Machine: f.text("machine"),
+		Permissions: store.Mode(f.text("permissions")), Timeout: f.duration("timeout"), Worktree: f.flag("worktree"),
+		MaxOps: int(f.number("max_ops")), MaxConcurrent: int(f.number("max_concurrent")), DryRun: f.flag("dry_run"),
+		SaveDir: f.text("save"), Playbook: f.text("playbook"), Args: f.args(), Show: f.text("show"),
+	}
+	// Running for real what was meant as a dry run, or ignoring a playbook, would be a bad surprise.
+	if !n.Kind.IsFlow() && (n.DryRun || n.Playbook != "") {
+		f.err = cmp.Or(f.err, store.Refuse(store.Invalid, "dry_run and playbook need the kind flow or play."))
+	}
+	return n, f.err
+}

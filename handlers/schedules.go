@@ -1,0 +1,69 @@
+package handlers
+
+import (
+	"context"
+	"net/http"
+	"net/url"
+
+	"github.com/gorilla/mux"
+
+	"operator/store"
+	"operator/views"
+)
+
+const shownFirings = 5
+
+func (s *Server) schedules(ctx context.Context, query url.Values) (_ views.Page, err error) {
+	page := views.Schedules{Form: query, Firings: map[string][]store.Firing{}}
+	if page.List, err = s.store.Schedules(ctx); err != nil {
+		return views.Page{}, err
+	}
+	for _, schedule := range page.List {
+		if page.Firings[schedule.ID], err = s.store.Firings(ctx, schedule.ID, shownFirings); err != nil {
+			return views.Page{}, err
+		}
+	}
+	page.Machines, err = s.store.Machines(ctx)
+	return page.Page(), err
+}
+
+func (s *Server) previewSchedule(w http.ResponseWriter, r *http.Request) error {
+	return render(w, r, http.StatusOK, views.Upcoming(r.URL.Query()))
+}
+
+func (s *Server) createSchedule(w http.ResponseWriter, r *http.Request) error {
+	run, err := newRun(r)
+	if err != nil {
+		return err
+	}
+	f := fields{r: r}
+	schedule, err := s.store.CreateSchedule(r.Context(), store.NewSchedule{Name: f.text("name"),
+		Cron: f.text("cron"), Every: f.text("every"), At: f.text("at"), Zone: f.text("zone"), Run: run}, nil)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Operator-Schedule-Id", schedule.ID)
+	return redirect(w, views.URL(r.Context(), "/schedules"))
+}
+
+func (s *Server) triggerSchedule(w http.ResponseWriter, r *http.Request) error {
+	firing, err := s.store.TriggerSchedule(r.Context(), id(r), nil)
+	if err != nil {
+		return err
+	}
+	return done(w, r, views.RunURL(r.Context(), firing.RunID))
+}
+
+func (s *Server) enableSchedule(w http.ResponseWriter, r *http.Request) error {
+	if err := s.store.EnableSchedule(r.Context(), id(r), mux.Vars(r)["switch"] == "enable"); err != nil {
+		return err
+	}
+	return done(w, r, views.URL(r.Context(), "/schedules"))
+}
+
+func (s *Server) deleteSchedule(w http.ResponseWriter, r *http.Request) error {
+	if err := s.store.DeleteSchedule(r.Context(), id(r)); err != nil {
+		return err
+	}
+	return done(w, r, views.URL(r.Context(), "/schedules"))
+}

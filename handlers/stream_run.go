@@ -1,0 +1,122 @@
+package handlers
+
+import (
+	"cmp"
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+
+	"github.com/a-h/templ"
+
+	"operator/store"
+	"operator/views"
+)
+
+// script is a run's stream as scripts read it: one message for each event.
+type script struct {
+	*Server
+	runID string
+	until string
+	after int64
+	// run is the state read before the latest events, and cards are the requests shown so far.
+	run   store.Run
+	cards map[string]bool
+	// statusSent is true once the run's last status has gone out.
+	statusSent bool
+}
+
+func (s *Server) runEvents(w http.ResponseWriter, r *http.Request) error {
+	c := &script{Server: s, runID: id(r), until: r.FormValue("until"), cards: map[string]bool{}}
+	if c.until != "" && c.until != "idle" && c.until != "input" {
+		return store.Refuse(store.Invalid, "until must be idle or input, not %q.", c.until)
+	}
+	cursor := cmp.Or(r.Header.Get("Last-Event-ID"), r.FormValue("after"), "0")
+	var err error
+	if c.after, err = strconv.ParseInt(cursor, 10, 64); err != nil || c.after < 0 {
+		return store.Refuse(store.Invalid, "after must be the id of an event, not %q.", cursor)
+	}
+	watcher := s.store.Watch(store.TopicEvents(c.runID), store.TopicState(c.runID))
+	defer watcher.Close()
+	if c.run, err = s.store.Run(r.Context(), c.runID); err != nil {
+		return err
+	}
+	return s.serveStream(w, r, ": beat\n\n", func(ctx context.Context, out *stream) error { return c.follow(ctx, out, watcher) })
+}
+
+func (c *script) finished() bool {
+	return c.until != "" && c.run.Status.Idle() || c.until == "input" && c.run.Status == store.AwaitingInput
+}
+
+// follow reads the state before the events, so that it never ends ahead of them.
+func (c *script) follow(ctx context.Context, out *stream, watcher *store.Watcher) (err error) {
+	for {
+		c.after, err = c.eachBatch(ctx, c.runID, c.after, func(events []store.Event) error { return c.send(ctx, out, events) })
+		if err != nil {
+			return err
+		}
+		if c.finished() {
+			return c.finish(ctx, out)
+		}
+		select {
+		case <-watcher.C:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if watcher.Changed()[store.TopicState(c.runID)] {
+			if c.run, err = c.store.Run(ctx, c.runID); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *script) send(ctx context.Context, out *stream, events []store.Event) error {
+	var messages strings.Builder
+	for i, e := range events {
+		parts := []templ.Component{views.Apply(views.InPage, events[i:i+1])}
+		// A replayed request may be long settled; only one that still waits gets a card.
+		if e.Type == store.EventRequest && e.Request.State == store.StatePending {
+			req, err := c.store.Request(ctx, e.Request.ID)
+			if err != nil && store.CodeOf(err) != store.NotFound {
+				return err
+			}
+			if req.State == store.StatePending {
+				parts, c.cards[req.ID] = append(parts, views.Card(req)), true
+			}
+		}
+		if c.finished() && e.Seq == c.run.LastSeq {
+			parts, c.statusSent = append(parts, views.RunStatus(c.run)), true
+		}
+		html, err := views.Render(ctx, parts...)
+		if err != nil {
+			return err
+		}
+		messages.WriteString(message(strconv.FormatInt(e.Seq, 10), html))
+	}
+	return out.write(messages.String())
+}
+
+// finish tells a script why the stream ends, if the events that it was sent did not.
+func (c *script) finish(ctx context.Context, out *stream) error {
+	var parts []templ.Component
+	if c.run.Status == store.AwaitingInput {
+		state, err := c.store.RunState(ctx, c.runID)
+		if err != nil {
+			return err
+		}
+		for _, req := range state.Requests {
+			if !c.cards[req.ID] {
+				parts = append(parts, views.Card(req))
+			}
+		}
+	}
+	if !c.statusSent {
+		parts = append(parts, views.RunStatus(c.run))
+	}
+	html, err := views.Render(ctx, parts...)
+	if err != nil || html == "" {
+		return err
+	}
+	return out.write(message("", html))
+}
