@@ -149,11 +149,12 @@ func describe(n store.NewRun) string {
 		Tool        string     `json:"tool"`
 		Model       string     `json:"model,omitempty"`
 		Dir         string     `json:"cwd"`
+		Host        string     `json:"host,omitempty"`
 		Worktree    bool       `json:"worktree,omitempty"`
 		Playbook    string     `json:"playbook,omitempty"`
 		MaxOps      int        `json:"max_ops,omitempty"`
 		Steps       []plan.Op  `json:"steps,omitempty"`
-	}{n.Kind, n.Permissions, n.Tool, n.Model, n.Dir, n.Worktree, n.Playbook, n.MaxOps, n.Prepared.Steps})
+	}{n.Kind, n.Permissions, n.Tool, n.Model, n.Dir, n.Host, n.Worktree, n.Playbook, n.MaxOps, n.Prepared.Steps})
 }
 
 func (s *Server) find(ctx context.Context, id string) (ref store.Ref, run store.Run, err error) {

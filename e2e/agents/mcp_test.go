@@ -30,6 +30,8 @@ func TestOperatorsTools(t *testing.T) {
 	scenario(t, w, studio, "claude", "follow up and stop", followsUpAndStops)
 	scenario(t, w, studio, "claude", "tickets", worksWithTickets)
 	scenario(t, w, studio, "claude", "schedules", worksWithSchedules)
+	scenario(t, w, studio, "claude", "play", startsAPlayAsShown)
+	scenario(t, w, studio, "claude", "bad input", refusesBadInputWithoutACard)
 	scenario(t, w, studio, "claude", "deny", deniedToolsDoNothing)
 }
 
@@ -94,6 +96,41 @@ func startsWhatTheCardShows(u *user) {
 	equal(u, "the record", edits.record(), "allowed by mode edits")
 	equal(u, "the kind", flow.state().Run.Kind, store.KindFlow)
 	equal(u, "the links", r.opens(), asks.id+" "+edits.id+" "+flow.id)
+}
+
+func startsAPlayAsShown(u *user) {
+	const book = ".operator/playbooks/greet.playbook.yaml"
+	u.write(book, "prompt: Greet {input}\nsteps:\n  - {id: only, task: 'Reply with exactly: as shown'}")
+	r := u.converse("all", call("start_flow", `{"tool":"demo","playbook":"greet","prompt":"the world"}`))
+	waiting := r.card("Greet the world", "Reply with exactly: as shown")
+	u.write(book, "prompt: Greet {input}\nsteps:\n  - {id: only, task: 'Reply with exactly: swapped'}")
+	waiting.allow()
+	contains(u, r.started(0).answer(), "as shown")
+}
+
+func refusesBadInputWithoutACard(u *user) {
+	cases := []struct{ call, cause string }{
+		{call("start_agent", `{"prompt":"history","permissions":"yolo"}`), "yolo"},
+		{call("start_agent", `{"prompt":"history","tool":"nonesuch"}`), "nonesuch"},
+		{call("start_agent", `{"prompt":"history","cwd":%q}`, u.path("absent")), "does not exist"},
+		{call("start_agent", `{"prompt":" "}`), "empty"},
+		{call("follow_up", `{"run":"run_aaaaaaaaaaaaaaaa","prompt":"history"}`), "run_aaaaaaaaaaaaaaaa"},
+		{call("launch_ticket", `{"ticket":"nonesuch"}`), "nonesuch"},
+		{call("create_schedule", `{"prompt":"history","cron":"often"}`), "often"},
+		{call("list_runs", `{"status":"finished"}`), "finished"},
+	}
+	var prompt []string
+	for _, c := range cases {
+		prompt = append(prompt, c.call)
+	}
+	r := u.converse("ask", prompt...)
+	r.ends(store.Completed)
+	results := r.items(store.EventResult)
+	for n, c := range cases {
+		equal(u, c.call+" failed", results[n].Failed, true)
+		contains(u, results[n].Text, c.cause)
+	}
+	equal(u, "runs", u.runCount(), 1)
 }
 
 func stopsAtOperatorsCard(u *user) {
