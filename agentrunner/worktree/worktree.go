@@ -178,9 +178,23 @@ func (r *repository) removeFiles(t Tree) error {
 			return err
 		}
 	}
-	record := r.record
+	return errors.Join(r.removeRecord(), removeAll(doomed))
+}
+
+// removeRecord renames first too: a half-deleted record could not be found again.
+func (r *repository) removeRecord() error {
+	if r.common == "" {
+		return nil
+	}
+	doomed, record := filepath.Join(r.common, "operator-removing"), r.record
 	r.record = ""
-	return errors.Join(os.RemoveAll(record), removeAll(doomed))
+	if err := os.RemoveAll(doomed); err != nil || record == "" {
+		return err
+	}
+	if err := os.Rename(record, doomed); err != nil {
+		return err
+	}
+	return os.RemoveAll(doomed)
 }
 
 // removeAll also gets through read-only folders, which build tools leave.

@@ -159,7 +159,7 @@ func (tr *ticketTrial) wantClosed(tree *store.Worktree, file string, merged bool
 		tr.t.Errorf("merged: %t, but the checkout holds %q from %d commits", merged, tr.Read(file), commits)
 	}
 	worktrees, _ := os.ReadDir(filepath.Dir(tree.Path))
-	records, _ := os.ReadDir(tr.Path(".git/worktrees"))
+	records, _ := filepath.Glob(tr.Path(".git/worktrees/*"))
 	if left := tr.Git("status", "--porcelain") + tr.Git("branch", "--list", "operator/*"); left != "" || len(worktrees)+len(records) > 0 {
 		tr.t.Errorf("left behind: %q %v %v", left, worktrees, records)
 	}
@@ -173,16 +173,13 @@ func (tr *ticketTrial) wantClosed(tree *store.Worktree, file string, merged bool
 // one in turn, and a short run at a seeded few.
 func TestTicketSurvivesCrashAtAnyStep(t *testing.T) {
 	t.Parallel()
-	for name, c := range map[string]struct {
-		stride int
-		light  func(tr *ticketTrial, step int)
-	}{
-		"git":    {24, func(tr *ticketTrial, step int) { tr.Write(tr.fuse, fmt.Sprintln(step)) }},
-		"commit": {24, func(tr *ticketTrial, step int) { tr.commitsLeft.Store(int64(step)) }},
+	for name, light := range map[string]func(tr *ticketTrial, step int){
+		"git":    func(tr *ticketTrial, step int) { tr.Write(tr.fuse, fmt.Sprintln(step)) },
+		"commit": func(tr *ticketTrial, step int) { tr.commitsLeft.Store(int64(step)) },
 	} {
 		sweep := func(t *testing.T, next func() int, merge func() bool) {
 			tr := newTicketTrial(t)
-			for step := next(); !t.Failed() && tr.carry(merge(), func() { c.light(tr, step) }); step += next() {
+			for step := next(); !t.Failed() && tr.carry(merge(), func() { light(tr, step) }); step += next() {
 				t.Logf("survived a crash at step %d", step)
 			}
 			if tr.tickets < 2 {
@@ -192,7 +189,7 @@ func TestTicketSurvivesCrashAtAnyStep(t *testing.T) {
 		}
 		t.Run(name, func(t *testing.T) {
 			seeded(t, func(t *testing.T, random *rand.Rand) {
-				sweep(t, func() int { return 1 + random.IntN(c.stride) }, func() bool { return random.IntN(4) > 0 })
+				sweep(t, func() int { return 1 + random.IntN(20) }, func() bool { return random.IntN(4) > 0 })
 			})
 		})
 		for _, merge := range []bool{true, false} {
