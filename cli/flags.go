@@ -24,8 +24,15 @@ func (d *duration) Set(text string) error {
 	return err
 }
 
-func (d *duration) String() string { return time.Duration(*d).String() }
-func (d *duration) Type() string   { return "duration" }
+// String is empty for zero, so that help shows no default.
+func (d *duration) String() string {
+	if *d == 0 {
+		return ""
+	}
+	return time.Duration(*d).String()
+}
+
+func (d *duration) Type() string { return "duration" }
 
 func (a *app) addJSON(cmd *cobra.Command) *cobra.Command {
 	cmd.Flags().BoolVar(&a.json, "json", false, "report as JSON")
@@ -46,7 +53,7 @@ func (f *runFlags) add(a *app, cmd *cobra.Command) {
 	flags.StringVar(&f.run.Tool, "tool", "", "the agent CLI, as `TOOL[/MODEL]`")
 	flags.StringVar(&f.run.Model, "model", "", "the `MODEL`, or one of the tool's aliases for it")
 	flags.StringVar(&f.run.Dir, "cwd", "", "work in `DIR` (default the current directory)")
-	flags.StringVar((*string)(&f.run.Permissions), "permissions", "", "what passes without a card: `MODE` ask (nothing, the default), edits or all")
+	flags.StringVar((*string)(&f.run.Permissions), "permissions", "", "the `MODE`: ask (the default), edits (file edits need no card) or all")
 	flags.Var((*duration)(&f.run.Timeout), "timeout", "end the work as timed_out after this `DURATION`, such as 30m")
 	flags.BoolVar(&f.run.Worktree, "worktree", false, "work in a git worktree of the run's own, for review before merging")
 	flags.StringVar(&f.run.Host, "host", "", "run the agent over SSH on [hosts.`NAME`]")

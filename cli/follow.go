@@ -41,6 +41,8 @@ func (f *follower) follow() error {
 	defer watcher.Close()
 	defer f.desk.close()
 	ctx, signalled := f.signals.second, f.signals.first.Done()
+	// Stopping is apart from this loop, which a reader that has stalled can hold up.
+	f.untilClose(f.stopOnCtrlC)
 	tick := time.NewTicker(lookEvery)
 	defer tick.Stop()
 	for stale := true; ctx.Err() == nil; {
@@ -52,6 +54,7 @@ func (f *follower) follow() error {
 		select {
 		case <-watcher.C:
 		case <-f.desk.answered():
+			f.desk.close()
 		case <-tick.C:
 			stale = true
 		case <-ctx.Done():
@@ -71,11 +74,6 @@ func (f *follower) look(ctx context.Context, changed map[store.Topic]bool, stale
 	for _, run := range f.runs {
 		if stale || changed[store.TopicState(run.RunID)] {
 			if err := run.refresh(ctx); err != nil {
-				return false, err
-			}
-		}
-		if f.stopping && !run.stopped {
-			if err := f.stop(ctx, run); err != nil {
 				return false, err
 			}
 		}
@@ -103,16 +101,33 @@ func (f *follower) pending() (requests []store.Request) {
 	return requests
 }
 
+func (f *follower) stopOnCtrlC(ctx context.Context) {
+	select {
+	case <-ctx.Done():
+	case <-f.signals.first.Done():
+	}
+	if !f.signals.ctrlC() {
+		return
+	}
+	for _, run := range f.runs {
+		err := f.stop(ctx, run.Submission)
+		for store.Passing(err) && sleep(ctx, lookEvery) {
+			err = f.stop(ctx, run.Submission)
+		}
+		if err != nil && ctx.Err() == nil {
+			f.warn("cannot stop %s: %v", run.RunID, err)
+		}
+	}
+}
+
 // stop ends a whole run, unless this command's part is only a follow-up that
 // waits behind someone else's turn.
-func (f *follower) stop(ctx context.Context, run *narrator) error {
+func (f *follower) stop(ctx context.Context, run store.Submission) error {
 	only := ""
-	if turn, inFlight := run.ownTurn(); inFlight && turn.Waiting {
+	if turn, err := f.store.Turn(ctx, run.TurnID); err == nil && turn.Waiting {
 		only = turn.ID
 	}
-	err := f.store.StopRun(ctx, run.RunID, only)
-	run.stopped = err == nil
-	return err
+	return f.store.StopRun(ctx, run.RunID, only)
 }
 
 func (f *follower) over(run *narrator) bool {

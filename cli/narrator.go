@@ -22,16 +22,18 @@ type narrator struct {
 	started
 	state store.RunState
 	// shared is true when other runs are shown too.
-	shared  bool
-	stopped bool
+	shared bool
 
-	reply       reply
+	reply reply
+	// roles holds the role of each turn whose prompt has been seen.
+	roles       map[string]store.Role
 	said        map[string]bool
 	queuedSince time.Time
 }
 
 func (a *app) newNarrator(run started, shared bool) *narrator {
-	return &narrator{app: a, started: run, shared: shared, said: map[string]bool{}, reply: reply{out: a.stdout}}
+	return &narrator{app: a, started: run, shared: shared, reply: reply{out: a.stdout},
+		roles: map[string]store.Role{}, said: map[string]bool{}}
 }
 
 func (n *narrator) refresh(ctx context.Context) error {
@@ -141,10 +143,13 @@ func (n *narrator) speaker(e store.Event) string {
 		n.showPlan()
 		return flow.Ops[i].ID
 	}
-	if n.said["plan"] {
-		return "synthesis"
+	if e.Role != "" {
+		n.roles[e.TurnID] = e.Role
 	}
-	return "planner"
+	if n.roles[e.TurnID] == store.RolePlan {
+		return "planner"
+	}
+	return "synthesis"
 }
 
 func ending(e store.Event) string {
@@ -243,7 +248,7 @@ func (n *narrator) summariseFlow(run runReport) {
 	} else if !n.json && run.Result != "" {
 		n.stdout.line(plain, "%s", strings.TrimRight(run.Result, "\n"))
 	}
-	n.say(statusColour(run.Status), "", join(": ", join(", ", run.Status.Label(), opsDone(flow), spent(run.Usage)), run.Reason))
+	n.say(statusColour(run.Status), "", join("\n", join(", ", run.Status.Label(), opsDone(flow), spent(run.Usage)), run.Reason))
 	if flow.OpsDone() > 0 && run.ArtifactRoot != "" {
 		n.say(plain, "", "Results: "+run.ArtifactRoot)
 	}

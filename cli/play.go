@@ -96,6 +96,7 @@ func (a *app) declareArgs(cmd *cobra.Command, args []string) (names []string, er
 		return nil, err
 	}
 	cmd.Use, cmd.Long, cmd.Example = "play "+probe.Arg(0)+" [TEXT]", cmp.Or(inert(book.Description), cmd.Short), ""
+	cmd.RemoveCommand(cmd.Commands()...)
 	for _, arg := range book.Args {
 		help := "the playbook's " + arg.Type + " argument"
 		if arg.Required {
