@@ -12,6 +12,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"strings"
 	"syscall"
 	"time"
 
@@ -49,7 +50,7 @@ that is your home directory.
 	cmd.Flags().StringVar(&f.baseURL, "base-url", "", "the `URL` that browsers use, behind a reverse proxy")
 	cmd.Flags().BoolVar(&f.noOpen, "no-open", false, "do not open a browser")
 	cmd.Flags().BoolVar(&f.noRunner, "no-runner", false, `serve pages only, and leave turns to "operator runner"`)
-	f.runnerFlags.add(cmd)
+	f.add(cmd)
 	return cmd
 }
 
@@ -97,6 +98,9 @@ func (a *app) studio(ctx context.Context, f studioFlags) error {
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 
+	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && !strings.HasPrefix(a.config.BaseURL, "https:") {
+		a.warn("%s is open to the network, and the token crosses it unencrypted; use an SSH tunnel, or an HTTPS proxy and base_url", a.config.Addr)
+	}
 	a.announce(localURL(listener.Addr().String()), site)
 	if !f.noOpen {
 		openBrowser(site.SignInURL())

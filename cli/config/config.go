@@ -3,6 +3,7 @@
 package config
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -62,10 +63,8 @@ func Load() (Config, error) {
 		return c, fmt.Errorf("cannot find the config folder: %w; set HOME", err)
 	}
 	c.Dir = filepath.Join(base, "operator")
-	if err := c.readFile(); err != nil {
-		return c, err
-	}
-	return c, c.readEnvironment()
+	err = cmp.Or(c.readFile(), c.readEnvironment())
+	return c, err
 }
 
 // File is the path of config.toml.

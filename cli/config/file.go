@@ -16,6 +16,8 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"operator/store"
 )
 
 const maxFile = 1 << 20
@@ -72,8 +74,8 @@ func (c *Config) syntaxError(data []byte, err error) error {
 	}
 	row, _ := decodeErr.Position()
 	lines := strings.Split(string(data), "\n")
-	line := strings.TrimSpace(lines[max(min(row, len(lines)), 1)-1])
-	return fmt.Errorf("%s:%d: %.80s: this is not TOML: %s", c.File(), row, line, cause)
+	line := store.Headline(lines[max(min(row, len(lines)), 1)-1], 80)
+	return fmt.Errorf("%s:%d: %s: this is not TOML: %s", c.File(), row, line, cause)
 }
 
 // document applies a decoded file to a Config.

@@ -19,10 +19,14 @@ func stateDir() (string, error) {
 	return dir, nil
 }
 
-// MakeStateDir creates the state directory, readable by its owner alone.
+// MakeStateDir creates the state directory, readable by its owner alone. It
+// leaves the mode of one that is in use, which may be a folder like /tmp.
 func (c Config) MakeStateDir() error {
 	if err := os.MkdirAll(c.StateDir, 0o700); err != nil {
 		return fmt.Errorf("cannot create the state directory (%w); set OPERATOR_HOME to a folder that you can write", err)
+	}
+	if entries, err := os.ReadDir(c.StateDir); err == nil && len(entries) == 0 {
+		_ = os.Chmod(c.StateDir, 0o700) // fails for a volume that belongs to another user
 	}
 	return nil
 }

@@ -37,7 +37,7 @@ func TestQuestionsAndPlans(t *testing.T) {
 	w := world(t)
 	const question = `call: AskUserQuestion {"questions":[{"question":"Which colour?","header":"Colour","multiSelect":false,` +
 		`"options":[{"label":"Crimson","description":"warm"},{"label":"Teal","description":"cool"}]}]}`
-	p := w.Terminal("agent", "claude", "--permissions", "all", question+"\n"+question+"\ncall: EnterPlanMode {}\n"+`call: ExitPlanMode {"plan":"Paint the shed."}`)
+	p := w.Terminal("agent", "claude", "--permissions", "all", question+"\n"+question+"\ncall: EnterPlanMode\ncall: ExitPlanMode")
 	run := p.Expect(anyRun)
 	p.Expect(`(?s)Which colour\?.*2\) Teal: cool.*Answer 1`)
 	p.Type("2\n")
