@@ -152,6 +152,39 @@ func TestCommitsCutOff(t *testing.T) {
 	})
 }
 
+func TestCtrlCWithoutPostgres(t *testing.T) {
+	t.Parallel()
+	for name, takeAway := range map[string]func(*postgres) (bringBack func()){
+		"stopped": func(pg *postgres) func() {
+			pg.stop()
+			return pg.start
+		},
+		"hanging": func(pg *postgres) func() {
+			pids := postgresProcesses(pg.t, pg.dir)
+			signalAll(pids, syscall.SIGSTOP)
+			return func() { signalAll(pids, syscall.SIGCONT) }
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			pg := ownPostgres(t)
+			tr := newTrial(t, rig.Database(pg.URL()))
+			tr.serve()
+			run := tr.start("stamp: 6000 100")
+			tr.waitShown(run)
+			bringBack := sync.OnceFunc(takeAway(pg))
+			defer bringBack()
+
+			tr.studio.Stop()
+			tr.WaitNoProcess()
+			bringBack()
+			tr.serve()
+			tr.WaitStatus(run, store.Interrupted)
+			tr.check()
+		})
+	}
+}
+
 func TestPostgresAwayForTwoMinutes(t *testing.T) {
 	if !soak {
 		t.Skip("set OPERATOR_SOAK=1")
