@@ -3,7 +3,6 @@ package agentrunner
 import (
 	"bytes"
 	"cmp"
-	"crypto/rand"
 	"encoding/json"
 	"io"
 	"os"
@@ -45,7 +44,8 @@ func writeAtomically(dir, name string, write func(io.Writer) error) error {
 	if err := root.MkdirAll(filepath.Dir(name), 0o700); err != nil {
 		return err
 	}
-	temp := filepath.Join(filepath.Dir(name), "."+rand.Text())
+	temp := filepath.Join(filepath.Dir(name), "."+filepath.Base(name)+".tmp")
+	_ = root.Remove(temp) // left by a crash
 	file, err := root.OpenFile(temp, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
 	if err != nil {
 		return err

@@ -175,7 +175,10 @@ func (r *Runner) Close() {
 		return
 	}
 	r.closeOnce.Do(func() {
-		defer time.AfterFunc(closePatience, r.stopLife).Stop()
+		defer time.AfterFunc(closePatience, func() {
+			r.stopLife()
+			r.store.Abandon()
+		}).Stop()
 		r.stopWork()
 		r.loops.Wait()
 		r.turns.Wait()

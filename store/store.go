@@ -19,8 +19,9 @@ import (
 )
 
 const (
-	maxConnections = 12
-	connectTimeout = 5 * time.Second
+	applicationName = "operator"
+	maxConnections  = 12
+	connectTimeout  = 5 * time.Second
 	// idleInTransaction frees the locks of a process that froze or was cut off
 	// in mid-transaction, well before it can be declared dead.
 	idleInTransaction = "15s"
@@ -28,8 +29,9 @@ const (
 
 // Store is a connection to Operator's database.
 type Store struct {
-	db  *sqlx.DB
-	hub *hub
+	db     *sqlx.DB
+	hub    *hub
+	dialer dialer
 }
 
 // Open connects to the database at url and migrates it.
@@ -47,11 +49,14 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		config.Runtime = map[string]string{}
 	}
 	config.Runtime["idle_in_transaction_session_timeout"] = idleInTransaction
+	config.ApplicationName = applicationName
 	config.Runtime["jit"] = "off" // compiling costs more than any query here
 	connector, err := pq.NewConnectorConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL cannot be used: %w", err)
 	}
+	dialer := newDialer()
+	connector.Dialer(dialer)
 	db := sqlx.NewDb(sql.OpenDB(connector), "postgres")
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
@@ -65,14 +70,18 @@ func Open(ctx context.Context, url string) (*Store, error) {
 		db.Close()
 		return nil, err
 	}
-	return &Store{db: db, hub: newHub(url)}, nil
+	return &Store{db: db, hub: newHub(url, dialer), dialer: dialer}, nil
 }
 
 // Close ends the store's connections.
 func (s *Store) Close() error {
+	defer time.AfterFunc(time.Second, s.Abandon).Stop()
 	s.hub.close()
 	return s.db.Close()
 }
+
+// Abandon gives up on a database that does not answer: every call fails from now on, those under way included.
+func (s *Store) Abandon() { s.dialer.cut() }
 
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error {

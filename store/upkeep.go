@@ -12,6 +12,8 @@ import (
 
 const (
 	upkeepEvery = time.Second
+	// lockPatience is how long a round may wait for the runs that it has to change.
+	lockPatience = 10 * time.Second
 	// deadAfter is how many rounds of upkeep in a row must see a heartbeat stand still.
 	// Counting rounds rather than reading a clock is what makes sleep harmless.
 	deadAfter = 30
@@ -94,25 +96,49 @@ func (u *Upkeep) Round(ctx context.Context) error {
 		return err
 	}
 	u.watched = map[string]watchedBeat{}
+	suspect := false
 	for _, runner := range runners {
 		beat := watchedBeat{at: runner.BeatAt}
 		if last := before[runner.ID]; last.at.Equal(beat.at) {
 			beat.rounds = last.rounds + 1
 		}
-		u.watched[runner.ID] = beat
-		switch path := runnerLockPath(u.stateDir, runner.ID); {
+		u.watched[runner.ID], suspect = beat, suspect || beat.rounds >= deadAfter/2
+	}
+	limited, cancel := context.WithTimeout(ctx, lockPatience)
+	defer cancel()
+	if suspect {
+		err = u.endStalledTransactions(ctx)
+	}
+	if err = errors.Join(err, u.removeDead(limited), u.applyDeadlines(limited)); limited.Err() != nil {
+		return u.endStalledTransactions(ctx) // the next round goes on where this one stopped
+	}
+	return err
+}
+
+func (u *Upkeep) removeDead(ctx context.Context) (err error) {
+	for id, beat := range u.watched {
+		switch path := runnerLockPath(u.stateDir, id); {
 		case lockIsFree(path):
-			if err = u.store.RemoveRunner(ctx, runner.ID, reasonDied); err == nil {
+			if err = u.store.RemoveRunner(ctx, id, reasonDied); err == nil {
 				os.Remove(path)
 			}
 		case beat.rounds >= deadAfter:
-			err = u.store.removeRunner(ctx, runner.ID, reasonSilent, &beat.at)
+			err = u.store.removeRunner(ctx, id, reasonSilent, &beat.at)
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return u.applyDeadlines(ctx)
+	return nil
+}
+
+// endStalledTransactions frees the locks of a process that froze halfway through
+// sending a statement, which Postgres does not count as idle.
+func (u *Upkeep) endStalledTransactions(ctx context.Context) error {
+	_, err := u.store.db.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
+		WHERE datname = current_database() AND usename = current_user AND application_name = $1
+		AND backend_xid IS NOT NULL AND wait_event_type = 'Client' AND state_change < now() - interval '10 seconds'`, applicationName)
+	return err
 }
 
 func (u *Upkeep) applyDeadlines(ctx context.Context) error {

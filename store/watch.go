@@ -92,7 +92,8 @@ func (w *Watcher) Close() {
 
 // hub shares one LISTEN connection among a process's watchers.
 type hub struct {
-	url string
+	url    string
+	dialer dialer
 	// origin marks this process's notifications, which it has already acted on.
 	origin string
 	done   sync.WaitGroup
@@ -102,8 +103,8 @@ type hub struct {
 	watchers map[Topic]map[*Watcher]bool
 }
 
-func newHub(url string) *hub {
-	return &hub{url: url, origin: rand.Text()[:8], watchers: map[Topic]map[*Watcher]bool{}}
+func newHub(url string, dialer dialer) *hub {
+	return &hub{url: url, dialer: dialer, origin: rand.Text()[:8], watchers: map[Topic]map[*Watcher]bool{}}
 }
 
 // listen connects on first use, since most commands watch nothing. The caller holds mu.
@@ -111,7 +112,7 @@ func (h *hub) listen() {
 	if h.listener != nil {
 		return
 	}
-	listener := pq.NewListener(h.url, 50*time.Millisecond, time.Second, nil)
+	listener := pq.NewDialListener(h.dialer, h.url, 50*time.Millisecond, time.Second, nil)
 	h.listener = listener
 	h.done.Go(func() {
 		if listener.Listen(channel) == nil {
