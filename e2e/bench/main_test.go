@@ -1,0 +1,144 @@
+// Package bench measures Operator beside its floor, the bare CLI on a pipe, and
+// its peer, "opencode serve". Each benchmark runs once and reports its own
+// figures; docs/speed.md has the method. It reads /proc, so it needs Linux.
+package bench
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/jmoiron/sqlx"
+
+	"operator/e2e/rig"
+	"operator/store"
+	"operator/store/localpg"
+)
+
+func TestMain(m *testing.M) {
+	if len(os.Args) > 1 && os.Args[1] == "stamper" {
+		stamper()
+		return
+	}
+	os.Exit(rig.Main(m))
+}
+
+// stamper is a text tool that takes the mock's "stamp: COUNT MS" without the weight of a real agent.
+func stamper() {
+	var count, ms int
+	if _, err := fmt.Scanf("stamp: %d %d", &count, &ms); err != nil {
+		os.Exit(2)
+	}
+	ticks := time.Tick(time.Duration(ms) * time.Millisecond)
+	for range count {
+		<-ticks
+		fmt.Printf("t%d ", time.Now().UnixNano())
+	}
+}
+
+// newWorld uses the private Postgres, whose commits are durable, unlike the tests' shared one.
+func newWorld(b *testing.B) *rig.World {
+	w := rig.New(b, rig.PrivatePostgres(), rig.Config("[llm]\nmax_concurrent = 100\n"))
+	self, err := os.Executable()
+	check(b, err)
+	w.Write(w.ConfigDir+"/tools/stamper.json",
+		fmt.Sprintf(`{"tool_name": "stamper", "command_template": "%s stamper", "prompt_via": "stdin", "detection": {"program": %[1]q}}`, self))
+	b.ReportMetric(0, "ns/op")
+	return w
+}
+
+// settledStudio returns a studio that has finished checking its tools.
+func settledStudio(b *testing.B, w *rig.World) *rig.Studio {
+	s := w.Studio()
+	rig.Eventually(b, "the tool checks", func() bool {
+		m, _ := w.Store().Machine(b.Context(), store.DefaultMachine)
+		return len(m.Tools) > 0 && !slices.ContainsFunc(m.Tools, func(t store.Tool) bool { return !t.Checked })
+	})
+	return s
+}
+
+// database connects to the world's private Postgres, and keeps it running.
+func database(b *testing.B, w *rig.World) (*sqlx.DB, *localpg.Server) {
+	server, err := localpg.Open(b.Context(), w.State, nil)
+	check(b, err)
+	db, err := sqlx.Connect("postgres", server.URL())
+	check(b, err)
+	b.Cleanup(func() {
+		db.Close()
+		server.Close()
+	})
+	return db, server
+}
+
+func check(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+// open sends a request and returns the body of its successful answer.
+func open(b *testing.B, req *http.Request) io.ReadCloser {
+	b.Helper()
+	resp, err := http.DefaultClient.Do(req)
+	check(b, err)
+	if resp.StatusCode >= 300 {
+		text, _ := io.ReadAll(resp.Body)
+		b.Fatalf("%s answered %s: %.500s", req.URL, resp.Status, text)
+	}
+	return resp.Body
+}
+
+func events(b *testing.B, s *rig.Studio, run string) io.ReadCloser {
+	return open(b, s.Request(http.MethodGet, "/runs/"+run+"/events?until=idle"))
+}
+
+var stampPattern = regexp.MustCompile(`\bt\d{19}\b`)
+
+// stamp is when a piece of text was written, and when it was first read.
+type stamp struct{ written, read time.Time }
+
+// readStamps reads until it has seen limit different stamps, or the stream ends.
+func readStamps(stream io.Reader, limit int) (stamps []stamp) {
+	seen := map[string]bool{}
+	for lines := bufio.NewReaderSize(stream, 64<<10); len(stamps) < limit; {
+		line, err := lines.ReadString('\n')
+		now := time.Now()
+		for _, text := range stampPattern.FindAllString(line, -1) {
+			if nanos, _ := strconv.ParseInt(text[1:], 10, 64); !seen[text] {
+				seen[text], stamps = true, append(stamps, stamp{time.Unix(0, nanos), now})
+			}
+		}
+		if err != nil {
+			break
+		}
+	}
+	return stamps
+}
+
+type times []time.Duration
+
+// ms returns a percentile in milliseconds.
+func (t times) ms(percentile int) float64 {
+	return float64(slices.Sorted(slices.Values(t))[(len(t)-1)*percentile/100]) / float64(time.Millisecond)
+}
+
+// mib reads a memory figure of a process, such as VmRSS or Pss.
+func mib(pid int, field string) float64 {
+	for _, file := range []string{"status", "smaps_rollup"} {
+		text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", pid, file))
+		if _, rest, ok := strings.Cut(string(text), "\n"+field+":"); ok {
+			kib, _ := strconv.ParseFloat(strings.Fields(rest)[0], 64)
+			return kib / 1024
+		}
+	}
+	return 0
+}
