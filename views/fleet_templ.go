@@ -758,7 +758,7 @@ func runRow(row store.Row) templ.Component {
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err
 			}
-		} else if doing := joined(row.Activity, store.Headline(row.Reason, 200)); doing != "" {
+		} else if doing := joined(brief(row.Activity), store.Headline(row.Reason, 200)); doing != "" {
 			templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 58, "<small>")
 			if templ_7745c5c3_Err != nil {
 				return templ_7745c5c3_Err

@@ -138,7 +138,7 @@ func verdict(r store.RequestLine) (word, by string) {
 }
 
 func modeLabel(m store.Mode) string {
-	return map[store.Mode]string{store.ModeAsk: "Ask for everything", store.ModeEdits: "Allow file edits", store.ModeAll: "Auto-allow all"}[m]
+	return map[store.Mode]string{store.ModeAsk: "Always ask", store.ModeEdits: "Allow file edits", store.ModeAll: "Auto-allow all"}[m]
 }
 
 // caveat is what a person must know about a tool before trusting it.
@@ -165,6 +165,11 @@ func project(run store.Run) string {
 }
 
 func place(run store.Run) string { return when(run.Host != "", run.Host+":") + run.Dir }
+
+var fileSummary = regexp.MustCompile(`^(Edit |Read )?(?:/[^/]+){2,}(/[^/]+/[^/]+)$`)
+
+// brief keeps the end of a long path, or of the path in a file's summary, which is the part that tells.
+func brief(summary string) string { return fileSummary.ReplaceAllString(summary, "$1…$2") }
 
 var escapeSequence = regexp.MustCompile(`\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))`)
 

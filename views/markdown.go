@@ -2,6 +2,7 @@ package views
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"html"
 	"io"
@@ -34,6 +35,10 @@ func markdown(text string) templ.Component {
 	return templ.ComponentFunc(func(_ context.Context, w io.Writer) error {
 		if len(text) > maxMarkdown || longestLine(text) > maxMarkdownLine {
 			_, err := fmt.Fprintf(w, `<p class="verbatim">%s</p>`, html.EscapeString(text))
+			return err
+		}
+		if strings.HasPrefix(text, "{") && json.Valid([]byte(text)) { // a plan, or a structured answer
+			_, err := io.WriteString(w, `<div class="data">`+codeBlock("json", text)+"</div>")
 			return err
 		}
 		return converter.Convert([]byte(text), w)

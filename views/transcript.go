@@ -1,6 +1,8 @@
 package views
 
 import (
+	"path"
+	"regexp"
 	"strings"
 
 	"github.com/a-h/templ"
@@ -74,6 +76,25 @@ func callIcon(call store.Call) string {
 		return string(store.ActionOther)
 	}
 	return string(call.Action)
+}
+
+func target(call store.Call) string {
+	line := store.Headline(call.Target, 200)
+	if call.Action == store.ActionEdit || call.Action == store.ActionRead {
+		return brief(line)
+	}
+	return line
+}
+
+var fileHeader = regexp.MustCompile(`^--- .*\n\+\+\+ (.*)\n`)
+
+// editDiff leaves out a header that only repeats the call's target. One that deletes or moves the file stays.
+func editDiff(call store.Call) string {
+	m := fileHeader.FindStringSubmatch(call.Diff)
+	if m != nil && len(call.Paths) == 1 && path.Base(m[1]) == path.Base(call.Target) {
+		return call.Diff[len(m[0]):]
+	}
+	return call.Diff
 }
 
 // editedFile is the file whose language a call's diff is in, if there is just one.
