@@ -51,13 +51,15 @@ func Open(ctx context.Context, url string) (*Store, error) {
 	config.Runtime["idle_in_transaction_session_timeout"] = idleInTransaction
 	config.ApplicationName = applicationName
 	config.Runtime["jit"] = "off" // compiling costs more than any query here
+	// A kept plan that was made while a table was small must still suit it when it has grown.
+	config.Runtime["enable_seqscan"] = "off"
 	connector, err := pq.NewConnectorConfig(config)
 	if err != nil {
 		return nil, fmt.Errorf("DATABASE_URL cannot be used: %w", err)
 	}
 	dialer := newDialer()
 	connector.Dialer(dialer)
-	db := sqlx.NewDb(sql.OpenDB(connector), "postgres")
+	db := sqlx.NewDb(sql.OpenDB(preparing{connector}), "postgres")
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
 	db.SetConnMaxIdleTime(time.Minute)
