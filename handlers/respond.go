@@ -56,6 +56,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 			return
 		}
 		problem.Title, problem.Action, problem.Form = "That was not done", here(r), r.PostForm
+		if status < http.StatusInternalServerError { // otherwise the outcome is unknown, and the key prevents a double
+			problem.Form.Del("key")
+		}
 		if strings.HasPrefix(r.URL.Path, "/runs/") && status != http.StatusNotFound {
 			problem.Back = views.RunURL(r.Context(), url.PathEscape(id(r)))
 		}

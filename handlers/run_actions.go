@@ -24,7 +24,7 @@ func (s *Server) startRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	w.Header().Set(turnHeader, sub.TurnID)
+	s.accept(w, r, sub)
 	if fromDock(r) {
 		return s.selectInDock(w, r, sub.RunID, views.RunURL(r.Context(), sub.RunID))
 	}
@@ -42,13 +42,21 @@ func (s *Server) addTurn(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	w.Header().Set(turnHeader, sub.TurnID)
+	s.accept(w, r, sub)
 	to := views.RunURL(r.Context(), sub.RunID)
 	if fromDock(r) || n.RetryOf != "" {
 		return done(w, r, to)
 	}
 	s.remember(w, acceptedCookie, sub.RunID+"."+sub.TurnID, 30)
 	return redirect(w, to)
+}
+
+// accept names a submission's turn. Without JavaScript it is also when Auto-allow's box is first heard of.
+func (s *Server) accept(w http.ResponseWriter, r *http.Request, sub store.Submission) {
+	w.Header().Set(turnHeader, sub.TurnID)
+	if fromDock(r) && !isHTMX(r) {
+		_ = s.access.set(w, r, autoAllowValue, r.FormValue("permissions") == string(store.ModeAll)) // the turn stands either way
+	}
 }
 
 // runAction changes the run that the path names.

@@ -125,10 +125,12 @@ func (t *tab) follow(ctx context.Context, pace time.Duration, topics []store.Top
 	watcher := t.store.Watch(topics...)
 	defer watcher.Close()
 	for {
+		start := time.Now()
 		if err := update(); err != nil || t.once {
 			return err
 		}
-		time.Sleep(pace)
+		// A costly list, such as a search, slows down rather than keep the database busy.
+		time.Sleep(min(max(pace, 4*time.Since(start)), 8*pace))
 		select {
 		case <-watcher.C:
 		case <-ctx.Done():

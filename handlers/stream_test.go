@@ -149,18 +149,13 @@ func TestStreamCutAtRandomEndsEqualToAReload(t *testing.T) {
 				body := store.Body{Thinking: random.IntN(3) == 0}
 				message, tail := a.emit("", store.EventOpening, body), ""
 				for range random.IntN(8) {
-					text := []string{"a <b> ", " ", "**c**\n", "\n\n", "- d\r", "é & "}[random.IntN(6)]
+					text := []string{"a <b> ", " ", "**c**\n", "\n\n", "- d\r.", "é & "}[random.IntN(6)]
 					a.emit(message, store.EventDelta, store.Body{Text: text})
 					if body.Text, tail = body.Text+text, tail+text; text == "\n\n" {
 						a.emit(message, store.EventBlock, store.Body{Text: tail})
 						tail = ""
 					}
-					if text != "- d\r" { // a line's end that is split between two deltas shows twice until the message closes
-						step(false)
-					} else {
-						a.emit(message, store.EventDelta, store.Body{Text: "."})
-						body.Text, tail = body.Text+".", tail+"."
-					}
+					step(false)
 				}
 				if random.IntN(4) > 0 { // the end of the turn closes the rest
 					a.emit(message, store.EventMessage, body)

@@ -2,6 +2,8 @@ package views
 
 import (
 	"html"
+	"slices"
+	"sort"
 	"strings"
 	"sync"
 	"time"
@@ -26,10 +28,39 @@ var remembered struct {
 	size int
 }
 
+// languages finds a lexer at once. lexers.Get takes milliseconds over a name that it does not know.
+var languages = sync.OnceValue(func() map[string]chroma.Lexer {
+	byName := map[string]chroma.Lexer{}
+	ranked := slices.Clone(chroma.PrioritisedLexers(lexers.GlobalLexerRegistry.Lexers))
+	sort.Stable(sort.Reverse(ranked)) // so that the preferred lexer of an extension comes last
+	for _, lexer := range ranked {
+		for _, pattern := range lexer.Config().Filenames {
+			byName[strings.ToLower(strings.TrimPrefix(pattern, "*."))] = lexer
+		}
+	}
+	for _, lexer := range ranked {
+		for _, name := range append([]string{lexer.Config().Name}, lexer.Config().Aliases...) {
+			byName[strings.ToLower(name)] = lexer
+		}
+	}
+	return byName
+})
+
+func longestLine(text string) (longest int) {
+	for line := range strings.Lines(text) {
+		longest = max(longest, len(line))
+	}
+	return longest
+}
+
 // highlight returns source as HTML in which no element spans lines. language
 // is a lexer's name, an extension or a file's name.
 func highlight(language, source string) string {
-	if language == "" || len(language) > 100 || len(source) > maxHighlight || longestLine(source) > maxHighlightLine {
+	if language == "" || len(source) > maxHighlight || longestLine(source) > maxHighlightLine {
+		return html.EscapeString(source)
+	}
+	lexer := languages()[strings.ToLower(language)]
+	if lexer == nil {
 		return html.EscapeString(source)
 	}
 	key := [2]string{language, source}
@@ -39,7 +70,7 @@ func highlight(language, source string) string {
 	if found {
 		return out
 	}
-	out, ok := lex(language, source)
+	out, ok := lex(lexer, source)
 	if !ok {
 		out = html.EscapeString(source)
 	}
@@ -54,12 +85,8 @@ func highlight(language, source string) string {
 }
 
 // lex fails unless the tokens spell source exactly, since a card must show what Allow grants.
-func lex(language, source string) (_ string, ok bool) {
+func lex(lexer chroma.Lexer, source string) (_ string, ok bool) {
 	defer func() { ok = recover() == nil && ok }() // a lexer's iterator reports errors by panicking
-	lexer := lexers.Get(language)
-	if lexer == nil {
-		return "", false
-	}
 	next, err := chroma.Coalesce(lexer).Tokenise(&chroma.TokeniseOptions{State: "root"}, source)
 	if err != nil {
 		return "", false

@@ -19,10 +19,11 @@ import (
 	"github.com/yuin/goldmark/util"
 )
 
-// The parser is quadratic in odd input, so text past these bounds is shown as it is.
+// Text past the first two bounds is shown as it is, and past the third its code is not highlighted.
 const (
-	maxMarkdown     = 512 << 10
-	maxMarkdownLine = 16 << 10
+	maxMarkdown            = 1 << 20
+	maxParseCost           = 30_000_000
+	maxHighlightedMarkdown = 128 << 10
 )
 
 var converter = goldmark.New(
@@ -33,7 +34,7 @@ var converter = goldmark.New(
 
 func markdown(text string) templ.Component {
 	return templ.ComponentFunc(func(_ context.Context, w io.Writer) error {
-		if len(text) > maxMarkdown || longestLine(text) > maxMarkdownLine {
+		if len(text) > maxMarkdown || parseCost(text) > maxParseCost {
 			_, err := fmt.Fprintf(w, `<p class="verbatim">%s</p>`, html.EscapeString(text))
 			return err
 		}
@@ -45,11 +46,27 @@ func markdown(text string) templ.Component {
 	})
 }
 
-func longestLine(text string) (longest int) {
+// parseCost estimates the parser's steps on odd input, which can take minutes:
+// a bracket may scan its whole line, and an emphasis mark all those before it
+// in its paragraph.
+func parseCost(text string) (cost int) {
+	marks := 0
 	for line := range strings.Lines(text) {
-		longest = max(longest, len(line))
+		if strings.Trim(line, " \t\r\n") == "" {
+			marks = 0
+		}
+		for i := range len(line) {
+			switch line[i] {
+			case '[', '<', '>', '`':
+				cost += len(line) + marks
+				marks++
+			case '*', '_', '~':
+				cost += marks
+				marks++
+			}
+		}
 	}
-	return longest
+	return cost
 }
 
 // inert renders the nodes through which Markdown could act: HTML stays text,
@@ -82,7 +99,7 @@ func renderLeaf(w util.BufWriter, source []byte, node ast.Node, entering bool) (
 		start, end := linkTags(string(n.URL(source)))
 		out = start + html.EscapeString(string(n.Label(source))) + end
 	case *ast.FencedCodeBlock:
-		out = codeBlock(string(n.Language(source)), string(n.Lines().Value(source)))
+		out = codeBlock(when(len(source) <= maxHighlightedMarkdown, string(n.Language(source))), string(n.Lines().Value(source)))
 	default:
 		out = codeBlock("", string(n.Lines().Value(source)))
 	}

@@ -147,6 +147,19 @@ func TestOnlyModestCodeIsHighlighted(t *testing.T) {
 	}
 }
 
+func TestMarkdownThatWouldStallTheParserStaysPlain(t *testing.T) {
+	for _, odd := range []string{"*a_\n", "[a](", "> "} {
+		text := strings.Repeat(odd, 50_000)
+		if _, doc := parse(t, markdown(text)); doc.Find(".verbatim").Text() != text {
+			t.Errorf("%q repeated was parsed", odd)
+		}
+	}
+	long := "|a|b|\n|-|-|\n" + strings.Repeat("| `a_name` | **bold** |\n", 500) + strings.Repeat("\nA [link](https://example.com) and *more*.\n", 5000)
+	if _, doc := parse(t, markdown(long)); doc.Find("td code").Length() != 500 {
+		t.Error("a long, ordinary document was not parsed")
+	}
+}
+
 func TestGraphPutsOpsAfterTheirDependenciesAndApart(t *testing.T) {
 	for seed := range uint64(50) {
 		random, flow := rand.New(rand.NewPCG(seed, 1)), &store.Flow{}

@@ -176,8 +176,11 @@ func TestClaudesQuestionPlanAndOperatorTools(t *testing.T) {
 	b.see("#dock [data-state=allowed] q", "SQLite")
 	b.see("#dock [data-role=assistant]", "SQLite")
 
-	b.say("call: EnterPlanMode {}\n" + `call: ExitPlanMode {"plan":"## Steps\n\n1. Add the table\n2. Fill it"}`)
+	b.say("call: EnterPlanMode\nwrite: {plan} 1. Add the table\ncall: ExitPlanMode")
+	b.see("#dock .card .diff", "Add the table")
+	b.click("#dock .card button", "Allow")
 	b.see("#dock .card h2", "Plan approval required")
+	b.see("#d-prompt:focus", "")
 	b.see("#dock .card li", "Add the table")
 	b.screenshot("plan")
 	b.click("#dock .card button", "Allow")

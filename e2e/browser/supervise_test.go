@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"testing"
 
+	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -104,6 +105,18 @@ func TestInboxByKeyboardAndNotifications(t *testing.T) {
 	b.see("#request .diff .add", "2")
 }
 
+func TestHiddenTabCountsRequestsAndCatchesUp(t *testing.T) {
+	_, b := start(t)
+	b.visit("/inbox")
+	b.another(chromedp.WithNewWindow(false))
+	b.until(`document.hidden && !document.querySelector('#stream').children.length`)
+	b.studio.Submit("write: note.txt 1")
+	b.until(`document.title.startsWith('(1) ')`)
+	b.seeNo(".card")
+	call(b, page.BringToFront, cdp.Empty{})
+	b.see(".card", "note.txt")
+}
+
 // Each tab is in a window of its own and so in view, which is the hard case:
 // a browser has only six connections to a server.
 func TestTwelveTabsCanAllAllow(t *testing.T) {
@@ -171,6 +184,7 @@ func TestThreeTicketsSideBySide(t *testing.T) {
 	b.fill("#new-ticket [name=title]", "Conflicting")
 	b.fill("#new-ticket [name=body]", "write: shared.txt second\nrun: true")
 	b.click("#main button", "Add to the queue")
+	b.seeNo("#new-ticket")
 	b.seeCount("[data-stage=queue]", "", 3)
 	b.click("#main button", "Work the queue")
 	b.click("#work-queue button", "Launch them")
@@ -242,6 +256,7 @@ func TestPairedTicketAndSchedule(t *testing.T) {
 	b.fill("[name=cron]", "30 3 1 1 *")
 	b.seeCount("#upcoming li", "at 03:30 CET", 3)
 	b.click("#main button", "Create schedule")
+	b.seeNo("#new-schedule")
 	b.click("[data-schedule-id] button", "Run now")
 	b.see(".firings li", "Completed")
 	b.click("[data-schedule-id] button", "Disable")

@@ -54,7 +54,13 @@
     sizes.observe(scroller.firstElementChild);
   };
 
+  // When a card or Stop goes away with the focus, the composer takes it. On a phone that would raise the keyboard.
+  let held;
+  document.addEventListener('pointerdown', () => held = null);
+  document.addEventListener('focusin', ({ target }) => held = { target, thread: target.closest('.thread') });
+
   whenRendered(() => {
+    if (held?.thread && !held.target.isConnected && document.activeElement === document.body && !narrow.matches) $('textarea', held.thread)?.focus();
     for (const thread of $$('.thread')) {
       if (!watched.has(thread)) { watched.add(thread); watch(thread); }
     }

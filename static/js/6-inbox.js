@@ -1,18 +1,19 @@
 // Cards by keyboard, and desktop notifications.
 {
   const cards = () => $$('#pending .card');
-  // position is where the focused card stood, so that the next one can take over.
-  let position = -1;
+  // decided is the card last decided by key, whose successor takes the focus. A card
+  // that goes for any other reason passes it to none, or a stray key could allow the next.
+  let decided;
 
   document.addEventListener('keydown', event => {
     if (!$('#pending') || typing(event) || event.metaKey || event.ctrlKey || event.altKey || event.target.closest?.('#dock, dialog')) return;
     const all = cards(), card = event.target.closest?.('.card'), key = event.key.toLowerCase();
     const step = { j: 1, k: -1 }[key], control = { a: '[data-allow]', d: '[data-deny]', o: '[data-open]' }[key];
     if (step) all[Math.min(Math.max(all.indexOf(card) + step, 0), all.length - 1)]?.focus();
-    else if (control && card && !event.repeat) $(control, card).click();
+    if (!control || !card || event.repeat) return;
+    decided = { card, position: all.indexOf(card) };
+    $(control, card).click();
   });
-  document.addEventListener('focusin', event => position = cards().indexOf(event.target.closest('.card')));
-  document.addEventListener('pointerdown', () => position = -1);
 
   // A double click's second half would land on the card that came next.
   on('click', '[data-allow]', event => { if (event.detail > 1) event.preventDefault(); });
@@ -59,7 +60,10 @@
   };
 
   whenRendered(() => {
-    if (position >= 0 && document.activeElement === document.body) cards().at(Math.min(position, cards().length - 1))?.focus();
+    if (decided && !decided.card.isConnected) {
+      if (document.activeElement === document.body) (cards()[decided.position] ?? cards().at(-1))?.focus();
+      decided = null;
+    }
     showNotifying();
     notify();
   });
