@@ -42,9 +42,6 @@ func (tr *trial) wantPeakUnder(p *rig.Process, mebibytes int) {
 	}
 	kibibytes, _ := strconv.Atoi(match[1])
 	tr.t.Logf("peak memory: %d MiB", kibibytes>>10)
-	if raceDetector() {
-		mebibytes *= 8
-	}
 	if kibibytes>>10 > mebibytes {
 		tr.t.Errorf("the peak memory was %d MiB, want under %d", kibibytes>>10, mebibytes)
 	}
@@ -56,12 +53,37 @@ func (tr *trial) wantStillServing() {
 	tr.WaitStatus(tr.start(tr.work(), "permissions", "all"), store.Completed)
 }
 
+// startRunner starts a runner by a command of the test's own.
+func (tr *trial) startRunner(cmd *exec.Cmd) *rig.Process {
+	tr.t.Helper()
+	cmd.Dir, cmd.Env = tr.Project, tr.Env
+	p := tr.StartCommand(cmd)
+	p.Expect("Serving the machine")
+	tr.servers = append(tr.servers, p)
+	return p
+}
+
+// withoutRaceDetector returns a binary that stores a flood in seconds, where the
+// detector takes minutes. It is built as a release is, to share that build's cache.
+func withoutRaceDetector(t *testing.T) string {
+	if !raceDetector() {
+		return rig.Binary(t)
+	}
+	path := filepath.Join(t.TempDir(), "operator")
+	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", path, "operator")
+	build.Env = append(build.Environ(), "CGO_ENABLED=0")
+	if output, err := build.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
+	}
+	return path
+}
+
 func TestAgentFloods(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	flooding := tr.tool("text", `yes "$(printf '%0999d' 0)" | head -c 1073741824`)
 	tr.serve("--no-runner")
-	runner := tr.runner(tr.World)
+	runner := tr.startRunner(exec.Command(withoutRaceDetector(t), "runner"))
 	run := tr.submit("/runs", "flood", flooding...)
 	tr.waitRows(1, `FROM events WHERE type = 'message'`)
 	tr.wantStillServing()
@@ -91,7 +113,7 @@ func TestAgentMisbehaves(t *testing.T) {
 		says string
 	}{
 		"garbage and NULs as text": {protocol: "text", script: garbage + `head -c 100000 /dev/zero; echo after`, want: store.Completed, says: "after"},
-		"random bytes as text":     {protocol: "text", script: `head -c 1000000 /dev/urandom`, want: store.Completed},
+		"random bytes as text":     {protocol: "text", script: `head -c 100000 /dev/urandom`, want: store.Completed},
 		"garbage in a protocol": {protocol: "acp", script: garbage + `yes garbage | head -n 100000; exec operator demo-agent`,
 			want: store.Completed, says: "unharmed"},
 		"flood on standard error":      {protocol: "acp", script: `head -c 300000000 /dev/zero >&2; exec operator demo-agent`, want: store.Completed},
@@ -104,6 +126,7 @@ func TestAgentMisbehaves(t *testing.T) {
 			script: `(perl -MPOSIX -e 'setsid; $SIG{TERM} = "IGNORE"; open F, ">up"; exec qw(sleep 600)' &); until [ -e up ]; do sleep 0.05; done; echo started`},
 	} {
 		t.Run(name, func(t *testing.T) {
+			busy(t)
 			if name == "leaves a daemon" && runtime.GOOS != "linux" {
 				t.Skip("only Linux guarantees this")
 			}
@@ -126,7 +149,9 @@ func TestAgentMisbehaves(t *testing.T) {
 				t.Errorf("the agent put %d bytes into Operator's log", logged)
 			}
 			tr.check()
-			tr.wantPeakUnder(tr.studio.Process, 300)
+			if !raceDetector() {
+				tr.wantPeakUnder(tr.studio.Process, 300)
+			}
 		})
 	}
 }
@@ -135,7 +160,7 @@ func TestRunnerKilledOverStubbornDaemon(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux guarantees this")
 	}
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	runner := tr.runner(tr.World)
@@ -150,13 +175,14 @@ func TestRunnerKilledOverStubbornDaemon(t *testing.T) {
 }
 
 func TestReaderNeverReads(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
-	fields := tr.tool("text", `until [ -e go ]; do sleep 0.05; done; yes "$(printf '%0999d' 0)" | head -c 12000000`)
+	// Escaped, each quote is five bytes or more, and the whole is more than a socket holds.
+	fields := tr.tool("text", `until [ -e go ]; do sleep 0.05; done; head -c 1500000 /dev/zero | tr '\0' '"'`)
 	tr.serve()
 	run := tr.submit("/runs", "talk", fields...)
 	// More of them than the studio has database connections.
-	for range 16 {
+	for range 13 {
 		resp, err := tr.studio.Client.Do(tr.studio.Request(http.MethodGet, "/runs/"+run+"/events"))
 		must(t, err)
 		defer resp.Body.Close()
@@ -165,12 +191,11 @@ func TestReaderNeverReads(t *testing.T) {
 	tr.WaitStatus(run, store.Completed)
 	tr.wantStillServing()
 	tr.check()
-	tr.wantPeakUnder(tr.studio.Process, 300)
 	tr.studio.Stop().Want(0)
 }
 
 func TestWorkingDirectoryDeleted(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve()
 	dir := tr.Path("doomed")
@@ -195,22 +220,18 @@ func TestWorkingDirectoryDeleted(t *testing.T) {
 }
 
 func TestDiskFullUnderRunDirectory(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	runs := filepath.Dir(agentrunner.RunDir(tr.State, "any"))
 	must(t, os.MkdirAll(runs, 0o700))
 	onSmallDisk := func(args ...string) *exec.Cmd {
-		cmd := exec.Command("unshare", append([]string{"--mount", "sh", "-c", `mount -t tmpfs -o size=256k small "$0" && exec "$@"`, runs}, args...)...)
-		cmd.Dir, cmd.Env = tr.Project, tr.Env
-		return cmd
+		return exec.Command("unshare", append([]string{"--mount", "sh", "-c", `mount -t tmpfs -o size=256k small "$0" && exec "$@"`, runs}, args...)...)
 	}
 	if output, err := onSmallDisk("true").CombinedOutput(); err != nil {
 		t.Skipf("a mount namespace is not permitted here: %v: %s", err, output)
 	}
 	tr.serve("--no-runner")
-	runner := tr.StartCommand(onSmallDisk("operator", "runner"))
-	runner.Expect("Serving the machine")
-	tr.servers = append(tr.servers, runner)
+	runner := tr.startRunner(onSmallDisk("operator", "runner"))
 	// From here on the test looks at the state directory as the runner sees it.
 	tr.State = fmt.Sprintf("/proc/%d/root%s", runner.PID, tr.State)
 

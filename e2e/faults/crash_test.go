@@ -17,7 +17,7 @@ func upTo(random *rand.Rand, limit time.Duration) time.Duration {
 }
 
 func TestWebServerKilledWhileCardWaits(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	tr.runner(tr.World)
@@ -38,6 +38,7 @@ func TestWebServerKilledWhileCardWaits(t *testing.T) {
 }
 
 func TestKilledAtAnyPoint(t *testing.T) {
+	t.Parallel()
 	for _, victim := range []string{"runner", "studio"} {
 		t.Run(victim, func(t *testing.T) {
 			seeded(t, func(t *testing.T, random *rand.Rand) {
@@ -77,7 +78,6 @@ func TestKilledAtAnyPoint(t *testing.T) {
 			})
 		})
 	}
-	t.Parallel()
 }
 
 // Each of these outwaits the 30 seconds after which a silent runner is dead.

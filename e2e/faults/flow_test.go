@@ -41,11 +41,14 @@ func TestFlowKilledAndResumed(t *testing.T) {
 
 		// ranAtCompletion holds how often each op's command had run when the op was first seen completed.
 		ranAtCompletion := map[string]int{}
-		for kills := 0; ; kills++ {
-			if kills == 6 {
+		for kills := 1; ; kills++ {
+			// Counting ops spreads the kills over the flow, however slow the machine is.
+			goal := len(ranAtCompletion) + random.IntN(3)
+			tr.WaitRun(run, "ops to complete", func(s store.RunState) bool { return s.Flow.OpsDone() >= goal || p.Exited() })
+			time.Sleep(upTo(random, 600*time.Millisecond))
+			if p.Exited() {
 				p.Wait().Want(0)
 			}
-			time.Sleep(upTo(random, 1200*time.Millisecond))
 			p.Kill()
 			tr.WaitNoProcess()
 			state := tr.RunState(run)
@@ -55,9 +58,9 @@ func TestFlowKilledAndResumed(t *testing.T) {
 				}
 			}
 			if state.Run.Status == store.Completed {
-				t.Logf("completed after %d kills", kills)
 				break
 			}
+			t.Logf("kill %d came with %d ops completed", kills, len(ranAtCompletion))
 			p = tr.Start("flow", "--resume", run)
 		}
 
@@ -79,7 +82,7 @@ func TestFlowKilledAndResumed(t *testing.T) {
 }
 
 func TestFlowControlsSurviveCrash(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve()
 	goal, err := json.Marshal(map[string][]plan.Op{"ops": {
@@ -109,7 +112,7 @@ func TestFlowControlsSurviveCrash(t *testing.T) {
 }
 
 func TestTwoResumesStartOne(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	wait, open := tr.gate()
 	goal, err := json.Marshal(map[string][]plan.Op{"ops": {{ID: "only", Task: wait + tr.command(), DependsOn: []string{}}}})

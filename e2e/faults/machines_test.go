@@ -11,7 +11,7 @@ import (
 )
 
 func TestRunGoesToItsMachine(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	hosts := map[string]*rig.World{"build": tr.otherHost(), "gpu": tr.otherHost()}
@@ -40,7 +40,7 @@ func TestRunGoesToItsMachine(t *testing.T) {
 }
 
 func TestBranchMovesByItsSnapshot(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	first, second := tr.otherHost(), tr.otherHost()
@@ -67,7 +67,7 @@ func TestBranchMovesByItsSnapshot(t *testing.T) {
 }
 
 func TestCapHoldsAcrossProcesses(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	for _, host := range []*rig.World{tr.World, tr.World, tr.otherHost()} {
@@ -91,7 +91,7 @@ func TestCapHoldsAcrossProcesses(t *testing.T) {
 }
 
 func TestSIGTERMDrains(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	old := tr.runner(tr.World)
@@ -115,7 +115,7 @@ func TestSIGTERMDrains(t *testing.T) {
 }
 
 func TestDrainEndsAtItsTimeout(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.Setenv("OPERATOR_DRAIN_TIMEOUT", "300ms")
 	tr.serve("--no-runner")
@@ -132,7 +132,7 @@ func TestDrainEndsAtItsTimeout(t *testing.T) {
 
 // Each runner is told to go while it is busy claiming, and no turn may suffer.
 func TestRollingRestart(t *testing.T) {
-	t.Parallel()
+	busy(t)
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	runner := tr.runner(tr.World)

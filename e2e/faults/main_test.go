@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"runtime"
 	"runtime/debug"
 	"slices"
 	"strconv"
@@ -23,14 +24,23 @@ const soakSeeds = 12
 var soak = os.Getenv("OPERATOR_SOAK") == "1"
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait, so more of them than there are cores run at once.
-	_ = flag.Set("test.parallel", "6")
+	_ = flag.Set("test.parallel", "100") // slots is the limit
 	os.Exit(rig.Main(m))
+}
+
+// slots bounds the tests that keep a core busy. Those that only outwait a
+// timeout call t.Parallel instead, and so all start at once.
+var slots = make(chan struct{}, 2*runtime.NumCPU())
+
+func busy(t *testing.T) {
+	t.Parallel()
+	slots <- struct{}{}
+	t.Cleanup(func() { <-slots })
 }
 
 // seeded runs a test once for each seed.
 func seeded(t *testing.T, test func(t *testing.T, random *rand.Rand)) {
-	t.Parallel()
+	busy(t)
 	seeds := []uint64{1}
 	if text := os.Getenv("OPERATOR_SEED"); text != "" {
 		seed, err := strconv.ParseUint(text, 10, 64)

@@ -195,7 +195,7 @@ func TestTicketSurvivesCrashAtAnyStep(t *testing.T) {
 		for _, merge := range []bool{true, false} {
 			if soak {
 				t.Run(fmt.Sprintf("every %s, merge=%t", name, merge), func(t *testing.T) {
-					t.Parallel()
+					busy(t)
 					sweep(t, func() int { return 1 }, func() bool { return merge })
 				})
 			}
