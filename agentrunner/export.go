@@ -102,7 +102,10 @@ func (r *Runner) export(ctx context.Context, runID string, thorough bool) error 
 		return err
 	}
 	artifacts := ArtifactDir(r.config.StateDir, state.Run)
-	err = errors.Join(os.MkdirAll(artifacts, 0o700), r.exportFlow(ctx, dir, artifacts, state.Flow),
+	if state.Run.SaveDir == "" {
+		err = os.MkdirAll(artifacts, 0o700)
+	}
+	err = errors.Join(err, r.exportFlow(ctx, dir, state, thorough),
 		r.exportSnapshots(ctx, dir, state.Branches, thorough), r.exportStreams(ctx, dir, turns, thorough))
 	for i := range turns { // stream/ has these
 		turns[i].Prompt, turns[i].Result = store.Headline(turns[i].Prompt, 200), ""
@@ -111,20 +114,33 @@ func (r *Runner) export(ctx context.Context, runID string, thorough bool) error 
 		runFile{Run: state.Run, StateRoot: dir, ArtifactRoot: artifacts, Branches: state.Branches, Turns: turns, Worktree: state.Worktree}))
 }
 
-func (r *Runner) exportFlow(ctx context.Context, dir, artifacts string, flow *store.Flow) error {
-	if flow == nil || !flow.Planned {
+func (r *Runner) exportFlow(ctx context.Context, dir string, state store.RunState, thorough bool) error {
+	if state.Flow == nil || !state.Flow.Planned {
 		return nil
 	}
-	for _, path := range flow.ArtifactPaths() {
-		artifact, err := r.store.Artifact(ctx, flow.RunID, path)
-		if err == nil {
-			err = replaceFile(artifacts, path, []byte(artifact.Content))
-		}
-		if err != nil {
+	for _, path := range state.Flow.ArtifactPaths() {
+		if err := r.exportArtifact(ctx, state.Run, path, thorough); err != nil {
 			return err
 		}
 	}
-	return replaceJSON(dir, "checkpoint.json", flow)
+	return replaceJSON(dir, "checkpoint.json", state.Flow)
+}
+
+// exportArtifact writes to a SaveDir only once, because that folder is the
+// person's: what is there later may be their edit, or a newer run's result.
+func (r *Runner) exportArtifact(ctx context.Context, run store.Run, path string, thorough bool) error {
+	artifact, err := r.store.Artifact(ctx, run.ID, path)
+	if err != nil {
+		return err
+	}
+	dir := ArtifactDir(r.config.StateDir, run)
+	if _, err := os.Lstat(filepath.Join(dir, path)); artifact.Saved && (err == nil || !thorough) {
+		return nil
+	}
+	if err := replaceFile(dir, path, []byte(artifact.Content)); err != nil || run.SaveDir == "" || artifact.Saved {
+		return err
+	}
+	return r.store.MarkSaved(ctx, run.ID, artifact)
 }
 
 func (r *Runner) exportSnapshots(ctx context.Context, dir string, branches []store.Branch, thorough bool) error {

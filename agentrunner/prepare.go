@@ -55,7 +55,7 @@ func (r *Runner) Prepare(ctx context.Context, n store.NewRun) (store.NewRun, err
 		}
 		n.Prepared.Tree = new(store.Tree(tree))
 	}
-	return n, nil
+	return n.Checked()
 }
 
 // readPlaybook renders n's playbook, and gives n the playbook's defaults.
@@ -83,11 +83,11 @@ func (r *Runner) readPlaybook(n *store.NewRun, project string) (p store.Prepared
 	if n.Tool == "" || store.CanonicalTool(n.Tool) == store.CanonicalTool(tool) {
 		n.Tool, n.Model = tool, cmp.Or(n.Model, model)
 	}
-	*n, err = n.Checked()
-	return p, err
+	return p, nil
 }
 
-// checkDir returns the absolute path of a working directory that exists.
+// checkDir returns the real path of a working directory that exists, so that
+// one project is not two under different names.
 func (r *Runner) checkDir(dir string) (string, error) {
 	dir = absolute(r.config.DefaultDir, dir)
 	switch info, err := os.Stat(dir); {
@@ -98,7 +98,7 @@ func (r *Runner) checkDir(dir string) (string, error) {
 	case !info.IsDir():
 		return dir, store.Refuse(store.Invalid, "The working directory %s is a file.", dir)
 	}
-	return dir, nil
+	return filepath.EvalSymlinks(dir)
 }
 
 // absolute resolves a path that may start with ~ or be relative to base.

@@ -3,6 +3,9 @@ package agentrunner
 import (
 	"context"
 	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
 
 	"operator/agentrunner/worktree"
 	"operator/store"
@@ -62,8 +65,25 @@ func (r *Runner) finishWorktree(ctx context.Context, job store.RunJob) (done str
 	if err == nil && state.Ticket != nil {
 		err = r.syncTickets(ctx, state.Ticket.Project)
 	}
+	if was := state.Worktree.State; err == nil && (was == store.TreeMerging || was == store.TreeMerged) {
+		err = r.keepIgnored(ctx, job.RunID, tree)
+	}
 	if err != nil {
 		return done, err
 	}
 	return done, tree.Remove(ctx)
+}
+
+// keepIgnored saves what a merge leaves behind, such as a report in an ignored folder.
+func (r *Runner) keepIgnored(ctx context.Context, runID string, tree worktree.Tree) error {
+	to := filepath.Join(RunDir(r.config.StateDir, runID), "ignored")
+	moved, err := tree.MoveIgnored(ctx, to)
+	if len(moved) > 0 {
+		report(ctx, "add a notice", r.store.Notice(ctx, runID,
+			"Files that git ignores were not merged, and are kept in "+to+": "+store.Headline(strings.Join(moved, ", "), 300)))
+	}
+	if err != nil {
+		return fmt.Errorf("the changes were merged, but %s is kept because its ignored files could not be moved: %w", tree.Path, err)
+	}
+	return nil
 }

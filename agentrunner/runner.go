@@ -11,6 +11,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -90,6 +91,11 @@ func New(st *store.Store, config Config) (*Runner, error) {
 	config.DefaultTool = tools.Canonical(cmp.Or(config.DefaultTool, "claude"))
 	config.MaxConcurrent = cmp.Or(config.MaxConcurrent, defaultMaxConcurrent)
 	config.RequestTimeout = cmp.Or(config.RequestTimeout, defaultRequestTimeout)
+	for _, dir := range []*string{&config.DefaultDir, &config.StateDir} {
+		if resolved, err := filepath.EvalSymlinks(*dir); err == nil {
+			*dir = resolved
+		}
+	}
 	allow, err := gate.NewAllowList(config.Allow)
 	if err = cmp.Or(err, store.CheckMachine(config.Machine)); err != nil {
 		return nil, err

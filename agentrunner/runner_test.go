@@ -158,3 +158,27 @@ func TestDamagedExportsAreRewritten(t *testing.T) {
 		}
 	}
 }
+
+func TestSavedResultsAreWrittenOnce(t *testing.T) {
+	f := newFixture(t)
+	sub, _ := f.begin(store.NewRun{Kind: store.KindFlow, SaveDir: "out", Prompt: `{"ops":[{"id":"a","task":"Reply with exactly: heron"}]}`})
+	turns, err := f.store.Turns(t.Context(), sub.RunID)
+	f.ok(err)
+	f.ended(store.Submission{RunID: sub.RunID, TurnID: turns[1].ID})
+	path := filepath.Join(f.config.DefaultDir, "out", "a", "a.md")
+	for _, want := range []string{"heron", "my edit"} {
+		f.ok(f.Export(t.Context(), sub.RunID))
+		if got, _ := os.ReadFile(path); string(got) != want {
+			t.Errorf("the saved result is %q, want %q", got, want)
+		}
+		f.ok(os.WriteFile(path, []byte("my edit"), 0o600))
+	}
+}
+
+func TestLinkedProjectIsTheSameProject(t *testing.T) {
+	f, link := newFixture(t), filepath.Join(t.TempDir(), "link")
+	f.ok(os.Symlink(f.config.DefaultDir, link))
+	if project, err := f.OpenProject(t.Context(), link); err != nil || project.Dir != f.config.DefaultDir {
+		t.Errorf("got %+v, %v", project, err)
+	}
+}

@@ -150,6 +150,15 @@ func (r *Runner) PrepareTicket(ctx context.Context, l store.Launch) (n store.New
 	if n, err = r.Prepare(ctx, n); err != nil {
 		return n, err
 	}
+	if l.Host == "" { // refusing here leaves the ticket, and the rest of a queue being worked, where they are
+		tool, err := r.catalog.Load().Get(n.Tool)
+		if err == nil {
+			err = tool.Ready(ctx)
+		}
+		if err != nil {
+			return n, store.Refuse(store.Invalid, "%s was not launched: %v", t.Name, err)
+		}
+	}
 	project := proc.NewLocal(proc.Options{Dir: t.Project})
 	defer project.Close()
 	guide, err := project.ReadFile(ctx, "CLAUDE.md")

@@ -17,7 +17,9 @@ CREATE TABLE flows (
     -- Once set, nothing more is scheduled; the run takes it when its turns have ended.
     outcome        text NOT NULL DEFAULT '',
     reason         text NOT NULL DEFAULT '',
-    synthesis      text NOT NULL DEFAULT ''
+    synthesis      text NOT NULL DEFAULT '',
+    -- The path and hash of each artifact that has been written to the run's save_dir.
+    saved          text[] NOT NULL DEFAULT '{}'
 );
 CREATE INDEX flows_deadline ON flows (deadline) WHERE outcome = '' AND deadline IS NOT NULL;
 

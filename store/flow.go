@@ -109,7 +109,7 @@ func (tx *txn) flow(runID string) *Flow {
 	return f
 }
 
-func (tx *txn) createFlow(run Run, branchID string, n NewRun) error {
+func (tx *txn) createFlow(run Run, branchID string, n NewRun) {
 	goal, steps := cmp.Or(n.Prepared.Goal, n.Prompt), n.Prepared.Steps
 	tx.exec(`INSERT INTO flows (run_id, branch_id, goal, playbook, max_ops, max_concurrent, tools, timeout, dry_run)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, run.ID, branchID, clean(goal), n.Playbook,
@@ -117,13 +117,9 @@ func (tx *txn) createFlow(run Run, branchID string, n NewRun) error {
 	tx.startClock(run.ID)
 	if steps == nil {
 		tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: branchID, Role: RolePlan, Prompt: goal, Schema: plan.Schema})
-		return nil
-	}
-	if err := plan.Validate(steps, n.MaxOps); err != nil {
-		return Refuse(Invalid, "The playbook's steps cannot be used: %v.", err)
+		return
 	}
 	tx.savePlan(run.ID, steps)
-	return nil
 }
 
 func (tx *txn) startClock(runID string) {
@@ -143,6 +139,8 @@ type Artifact struct {
 	// Path is "<op>/<op>.md", "<op>/<op>.json" or "synthesis.md".
 	Path    string `db:"path" json:"path"`
 	Content string `db:"content" json:"content"`
+	// Saved is true once this content has been written to the run's SaveDir.
+	Saved bool `db:"saved" json:"-"`
 }
 
 // ArtifactPaths lists the results that exist so far.
@@ -163,7 +161,7 @@ func (f *Flow) ArtifactPaths() (paths []string) {
 
 // Artifact returns one of a flow's results.
 func (s *Store) Artifact(ctx context.Context, runID, path string) (Artifact, error) {
-	found, err := list[Artifact](ctx, s, `SELECT * FROM (
+	found, err := list[Artifact](ctx, s, `SELECT *, (SELECT path || md5(content) = ANY(saved) FROM flows WHERE run_id = $1) AS saved FROM (
 			SELECT 'synthesis.md' AS path, synthesis AS content FROM flows WHERE run_id = $1 AND synthesis <> ''
 			UNION ALL SELECT id || '/' || id || '.md', result FROM ops WHERE run_id = $1 AND status = 'completed'
 			UNION ALL SELECT id || '/' || id || '.json', value FROM ops WHERE run_id = $1 AND value <> ''
@@ -172,4 +170,10 @@ func (s *Store) Artifact(ctx context.Context, runID, path string) (Artifact, err
 		return Artifact{}, cmp.Or(err, Refuse(NotFound, "This run has no artifact %q.", path))
 	}
 	return found[0], nil
+}
+
+// MarkSaved records that an artifact has been written to its run's SaveDir.
+func (s *Store) MarkSaved(ctx context.Context, runID string, a Artifact) error {
+	_, err := s.db.ExecContext(ctx, `UPDATE flows SET saved = array_append(saved, $2::text || md5($3::text)) WHERE run_id = $1`, runID, a.Path, a.Content)
+	return err
 }

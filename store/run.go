@@ -141,6 +141,9 @@ func (tx *txn) settle(run Run) {
 		activity = CASE WHEN $4 THEN activity ELSE '' END WHERE id = $1`, run.ID, status, reason, status.Live())
 	tx.notify(TopicRuns, TopicState(run.ID))
 	if run.Kind == KindTicket {
+		if status.Ended() {
+			tx.requeueUnstarted(run.ID)
+		}
 		tx.notify(TopicTickets, TopicInbox)
 	}
 }

@@ -95,6 +95,11 @@ func (n NewRun) Checked() (_ NewRun, err error) {
 			return n, err
 		}
 	}
+	if steps := n.Prepared.Steps; steps != nil {
+		if err := plan.Validate(steps, n.MaxOps); err != nil {
+			return n, Refuse(Invalid, "The playbook's steps cannot be used: %v.", err)
+		}
+	}
 	switch {
 	case !slices.Contains(Kinds, n.Kind):
 		return n, Refuse(Invalid, "The kind must be agent, operator, flow or play, not %q.", n.Kind)
@@ -198,9 +203,7 @@ func (tx *txn) createRun(n NewRun, from origin) (sub Submission, err error) {
 	}
 	branch := tx.addBranch(Branch{RunID: id, Name: "main", Tool: n.Tool, Model: n.Model})
 	if n.Kind.IsFlow() {
-		if err := tx.createFlow(run, branch, n); err != nil {
-			return sub, err
-		}
+		tx.createFlow(run, branch, n)
 	} else {
 		tx.queueTurn(Turn{RunID: id, BranchID: branch, Prompt: n.Prompt, Permissions: n.Permissions, Key: n.Key, Timeout: n.Timeout})
 	}

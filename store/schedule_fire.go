@@ -75,6 +75,9 @@ func (s *Store) TriggerSchedule(ctx context.Context, id string, prepare Preparer
 }
 
 func (tx *txn) fire(schedule Schedule, f Firing, run NewRun, refusal error) (Firing, error) {
+	if refusal == nil {
+		_, refusal = run.Checked()
+	}
 	var previous string
 	switch {
 	case tx.get(&previous, `SELECT r.id FROM runs r JOIN firings f ON f.run_id = r.id

@@ -156,7 +156,9 @@ func (s *Store) SyncTickets(ctx context.Context, p Project, visit func(known []T
 				t.Priority, t.Paired, clean(t.Problem), t.CreatedAt)
 		}
 		if err == nil {
-			changed += tx.exec(`DELETE FROM tickets WHERE machine = $1 AND project = $2 AND name <> ALL($3)`, p.Machine, p.Dir, texts(names))
+			// A ticket in hand outlasts its file, which a stash or a checkout may hide for a while.
+			changed += tx.exec(`DELETE FROM tickets k WHERE machine = $1 AND project = $2 AND name <> ALL($3)
+				AND (run_id IS NULL OR move_to = '' AND folder <> 'in-progress')`, p.Machine, p.Dir, texts(names))
 		}
 		if changed > 0 {
 			tx.notify(TopicTickets, TopicInbox)

@@ -116,11 +116,23 @@ func (s *Store) FinishTicket(ctx context.Context, id string, done bool) error {
 		case t.RunID != "" && !t.RunStatus.Idle():
 			return Refuse(Conflict, "The ticket's run is still active; wait for it to end, or stop it first.")
 		case t.HasWorktree:
-			return Refuse(Conflict, "The ticket has changes that wait for review; merge or discard them.")
+			return Refuse(Conflict, "The ticket's worktree waits for review: merging it completes the ticket, and discarding it returns the ticket to the queue (run %s).", t.RunID)
 		}
 		tx.moveTicket("id", id, done)
 		return nil
 	})
+}
+
+// requeueUnstarted puts back a ticket that was stopped before its agent started, since there is nothing to review.
+func (tx *txn) requeueUnstarted(runID string) {
+	if tx.exists(`SELECT FROM turns WHERE run_id = $1 AND started_at IS NOT NULL`, runID) {
+		return
+	}
+	tx.exec(`UPDATE worktrees SET state = 'discarded' WHERE run_id = $1`, runID)
+	if tx.exists(`SELECT FROM tickets WHERE run_id = $1`, runID) {
+		tx.notice(runID, "The ticket is back in the queue, since its agent never started.")
+		tx.closeTicket(runID, false)
+	}
 }
 
 func (tx *txn) closeTicket(runID string, done bool) { tx.moveTicket("run_id", runID, done) }

@@ -6,6 +6,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"operator/store/plan"
 )
 
 func asIs(_ context.Context, n NewRun) (NewRun, error) { return n.Checked() }
@@ -77,6 +79,38 @@ func TestTicketLaunchesOnceAndFollowsItsReview(t *testing.T) {
 		ticket = sync()
 		want(t, "the ticket", fmt.Sprintf("%s %s", ticket.Stage, ticket.Folder), end.after)
 	}
+}
+
+func TestTicketInHandOutlastsItsFileAndReturnsIfNeverStarted(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	project := Project{Machine: DefaultMachine, Dir: "/project"}
+	sync := func(files ...Ticket) []Ticket {
+		f.ok(f.SyncTickets(ctx, project, func([]Ticket) ([]Ticket, error) { return files, nil }))
+		tickets, _ := f.Tickets(ctx, project)
+		return tickets
+	}
+	sub, err := f.StartTicket(ctx, sync(Ticket{Name: "a.md", Folder: FolderQueue})[0].ID,
+		NewRun{Kind: KindTicket, Prompt: "fix", Permissions: ModeEdits, Worktree: true, Prepared: Prepared{Tree: &Tree{}}})
+	f.ok(err)
+	file := Ticket{Name: "a.md", Folder: FolderInProgress}
+	sync(file)
+	want(t, "tickets while the file is stashed", len(sync()), 1)
+	f.ok(f.StopRun(ctx, sub.RunID, ""))
+	want(t, "the stage", sync(file)[0].Stage, StageQueue)
+	want(t, "tickets once the queued file is gone", len(sync()), 0)
+}
+
+func TestScheduleWhoseRunIsInvalidRecordsAFailure(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	schedule, err := f.CreateSchedule(ctx, NewSchedule{Every: "1h", Run: NewRun{Kind: KindFlow, Prompt: "tidy"}}, asIs)
+	f.ok(err)
+	f.sql(`UPDATE schedules SET next_at = now()`)
+	f.ok(f.FireDue(ctx, DefaultMachine, func(_ context.Context, n NewRun) (NewRun, error) {
+		n.Prepared.Steps = []plan.Op{{ID: "no task"}}
+		return n, nil
+	}))
+	firings, _ := f.Firings(ctx, schedule.ID, 10)
+	want(t, "the firing", firings[0].Outcome, FiringFailed)
 }
 
 func TestJobOutlivesItsRunner(t *testing.T) {

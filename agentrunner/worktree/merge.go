@@ -153,6 +153,9 @@ func checkClean(ctx context.Context, g git, t Tree) (tickets []string, err error
 			return nil, &Refusal{Reason: "the checkout is in the middle of a merge, rebase, cherry-pick, revert or bisect; finish or abort it"}
 		}
 	}
+	if saidNo(g.run(ctx, "symbolic-ref", "--quiet", "HEAD")) {
+		return nil, &Refusal{Reason: "the checkout has a detached HEAD, so the work would be on no git branch; switch to one"}
+	}
 	entries, err := g.list(ctx, "status", "--porcelain", "-z", "--no-renames", "--untracked-files=all", "--ignore-submodules=dirty")
 	if err != nil {
 		return nil, err

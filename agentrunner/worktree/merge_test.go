@@ -48,11 +48,26 @@ func TestConflictLosesNothingAndCanBeResolved(t *testing.T) {
 	want(t, tree.Repo, "cat b c; git status --short; git log -1 --format=%an", "both\nnew\nOwner")
 }
 
+func TestIgnoredFilesCanBeKept(t *testing.T) {
+	tree, aside := newTree(t, newRepo(t), "x"), t.TempDir()
+	sh(t, tree.Path, "mkdir -p out/deep; echo report >out/deep/a.log; echo code >c; echo more >b.log")
+	check(t, tree.Merge(t.Context(), "Work"))
+	for _, count := range []int{2, 0} {
+		moved, err := tree.MoveIgnored(t.Context(), aside)
+		if check(t, err); len(moved) != count {
+			t.Errorf("moved %q", moved)
+		}
+		check(t, tree.Remove(t.Context()))
+	}
+	want(t, aside, "cat out/deep/a.log b.log", "report\nmore")
+}
+
 func TestRefusals(t *testing.T) {
 	for _, c := range []struct{ checkout, worktree, reason, files string }{
 		{"echo mine >>a; echo mine >é", "", "uncommitted", "a é"},
 		{"echo mine >x.log", "echo theirs >x.log; git add -f x.log", "overwrite", "x.log"},
 		{"rm .tickets/queue/t.md", "echo done >>.tickets/queue/t.md", "tickets", ".tickets/queue/t.md"},
+		{"git switch -q --detach", "", "detached", ""},
 		{"git bisect start", "", "middle of", ""},
 		{"", "git init -q inner; echo work >inner/file", "their own", "inner"},
 		{"", "git commit -qam work; git switch -q --detach main", "left its git branch", ""},

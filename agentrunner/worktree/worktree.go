@@ -7,6 +7,7 @@
 package worktree
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -141,6 +142,34 @@ func (r *repository) add(ctx context.Context, t Tree) error {
 		return err
 	}
 	return os.Remove(filepath.Join(r.record, "locked"))
+}
+
+// MoveIgnored moves what git ignores, and so no merge takes, to a folder on the
+// same file system. It returns the files and folders that it moved.
+func (t Tree) MoveIgnored(ctx context.Context, to string) (moved []string, err error) {
+	r, err := t.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer r.close()
+	g, err := r.worktree(ctx, t)
+	if errors.Is(err, ErrGone) {
+		return nil, nil
+	} else if err != nil {
+		return nil, err
+	}
+	paths, err := g.list(ctx, "ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+	for _, path := range paths {
+		from, target := filepath.Join(t.Path, path), filepath.Join(to, path)
+		if !exists(from) { // it went with its folder
+			continue
+		}
+		if err := cmp.Or(os.MkdirAll(filepath.Dir(target), 0o700), os.Rename(from, target)); err != nil {
+			return moved, err
+		}
+		moved = append(moved, path)
+	}
+	return moved, err
 }
 
 // Remove deletes the worktree and its git branch, with any work that was not merged.
