@@ -1,6 +1,7 @@
 package handlers
 
 import (
+	"database/sql"
 	"fmt"
 	"net/http"
 	"strings"
@@ -82,6 +83,19 @@ func TestFollowUpsAndHousekeeping(t *testing.T) {
 	s.get("/fleet?archived=true").want(http.StatusOK, `[data-run-id]:contains("Named")`)
 	s.post(run + "/delete").want(http.StatusSeeOther)
 	s.post(run+"/turns", "prompt", "too late").want(http.StatusNotFound, `textarea:contains("too late")`)
+}
+
+func TestAPrunedRunSaysWhyAndKeepsTheText(t *testing.T) {
+	s := newSite(t, "")
+	run := "/runs/" + s.submit("first")
+	s.claim().end(store.Completed, "")
+	db, err := sql.Open("postgres", s.database)
+	s.must(err)
+	defer db.Close()
+	_, err = db.Exec(`UPDATE runs SET pruned = 'Retention removed its events.'`)
+	s.must(err)
+	s.get(run).want(http.StatusOK, `.hint:contains("can no longer be resumed")`, `button[disabled]:contains("Resume")`)
+	s.post(run+"/turns", "prompt", "my text").want(http.StatusConflict, cause("can no longer be resumed"), `textarea:contains("my text")`)
 }
 
 func TestDecisions(t *testing.T) {

@@ -62,6 +62,15 @@ type fields struct {
 
 func (f *fields) text(name string) string { return strings.TrimSpace(f.r.FormValue(name)) }
 
+// last reads a field that is both a choice and, after it, a place to type another.
+func (f *fields) last(name string) string {
+	value := f.text(name)
+	for _, other := range f.r.Form[name] {
+		value = cmp.Or(strings.TrimSpace(other), value)
+	}
+	return value
+}
+
 func (f *fields) complain(name, expected string) {
 	f.err = cmp.Or(f.err, store.Refuse(store.Invalid, "%s must be %s, not %q.", name, expected, store.Headline(f.text(name), 60)))
 }
@@ -119,7 +128,7 @@ func newRun(r *http.Request) (store.NewRun, error) {
 		Tool: f.text("tool"), Model: f.text("model"), Dir: f.text("cwd"), Host: f.text("host"), Machine: f.text("machine"),
 		Permissions: store.Mode(f.text("permissions")), Timeout: f.duration("timeout"), Worktree: f.flag("worktree"),
 		MaxOps: int(f.number("max_ops")), MaxConcurrent: int(f.number("max_concurrent")), DryRun: f.flag("dry_run"),
-		SaveDir: f.text("save"), Playbook: f.text("playbook"), Args: f.args(), Show: f.text("show"),
+		SaveDir: f.text("save"), Playbook: f.last("playbook"), Args: f.args(), Show: f.text("show"),
 	}
 	// Running for real what was meant as a dry run, or ignoring a playbook, would be a bad surprise.
 	if !n.Kind.IsFlow() && (n.DryRun || n.Playbook != "") {

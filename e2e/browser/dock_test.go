@@ -130,7 +130,7 @@ func TestConversations(t *testing.T) {
 }
 
 func TestLongHistoryKeepsTheReadersPlace(t *testing.T) {
-	w, b := start(t)
+	_, b := start(t)
 	b.openDock()
 	b.click("#d-auto", "")
 	var steps []string
@@ -143,6 +143,10 @@ func TestLongHistoryKeepsTheReadersPlace(t *testing.T) {
 		scroller = `document.querySelector('#dock .scroller')`
 		atBottom = `(s => s.scrollTop > 0 && s.scrollHeight - s.scrollTop - s.clientHeight < 2)(` + scroller + `)`
 	)
+	b.until(atBottom)
+	b.resize(390, 700)
+	b.until(atBottom)
+	b.resize(1440, 900)
 	b.until(atBottom)
 
 	b.reload()
@@ -172,7 +176,6 @@ func TestLongHistoryKeepsTheReadersPlace(t *testing.T) {
 	b.click("#dock button", "Jump to latest")
 	b.until(atBottom)
 	b.seeNo("#dock .jump")
-	w.WaitStatus(b.dockRun(), store.Completed)
 }
 
 func TestAutoAllow(t *testing.T) {
@@ -244,4 +247,23 @@ func TestTurnOutlivesTheWebServer(t *testing.T) {
 	if reloaded := eval[string](b, log); reloaded != streamed {
 		t.Errorf("streamed:\n%s\n\nreloaded:\n%s", streamed, reloaded)
 	}
+}
+
+func TestUnderASubPath(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.Config(`base_url = "http://localhost/tools/operator"`))
+	b := newProfile(t, w.Studio())
+	b.open("/tools/operator/fleet")
+	b.fill("[name=token]", w.Token)
+	b.press(kb.Enter)
+	b.waitLive()
+	b.openDock()
+	b.say("write: note.txt hello")
+	b.click("#d-auto", "")
+	b.turnsEnded(1)
+	b.click(row(b.dockRun(), "completed"), "")
+	b.pageRun()
+	b.reload()
+	b.see("#dock [data-state=allowed]", "")
+	b.until(`[location.href, ...performance.getEntriesByType('resource').map(r => r.name)].every(url => url.includes('/tools/operator/'))`)
 }

@@ -168,7 +168,20 @@ func TestFlowPage(t *testing.T) {
 	b.see(row(run, "completed"), "")
 	b.click("#p-facts a", "first.md")
 	b.see("article.prose", "<b>one</b>")
-	w.WaitStatus(run, store.Completed)
+
+	w.Write(".operator/playbooks/greet.playbook.yaml", "name: greet\nargs:\n  who: {type: string}\nprompt: Greet {who}\n")
+	b.visit("/fleet?new=play")
+	b.click("#new-run label", "audit")
+	b.fill("#new-run [name=playbook]:not([type])", "greet")
+	b.fill("#new-run [name=args]", "who=everyone")
+	b.fill("#new-run [name=show]", "welcome")
+	b.click("#new-run [name=dry_run]", "")
+	b.click("#main button", "Start play")
+	play := b.pageRun()
+	b.see("#p-graph", "dry run")
+	contains(t, w.RunState(play).Flow.Goal, "Greet everyone")
+	b.click(".rail [data-tip=Fleet]", "")
+	b.see("[data-show=welcome] [data-run-id="+play+"]", "")
 }
 
 func TestThreeTicketsSideBySide(t *testing.T) {

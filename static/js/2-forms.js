@@ -42,6 +42,7 @@
       field.dispatchEvent(new Event('input'));
     }
     form.closest('[popover]')?.hidePopover();
+    $('#toast').replaceChildren();
     $('[data-refusal]', form)?.replaceChildren();
   };
 

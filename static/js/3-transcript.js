@@ -9,7 +9,8 @@
     const name = thread.dataset.place && 'place:' + thread.dataset.place;
     const linked = document.getElementById(location.hash.slice(1));
     let place = log.contains(linked) ? { id: linked.id, offset: 16 } : name && saved.get(name);
-    let placedAt, pagesBack = 0;
+    let placedAt, placedIn, pagesBack = 0;
+    const size = () => `${scroller.clientWidth}x${scroller.clientHeight}`;
 
     const offsetOf = item => item.getBoundingClientRect().top - scroller.getBoundingClientRect().top;
     const remember = now => {
@@ -34,11 +35,12 @@
         scroller.scrollTop = scroller.scrollHeight;
       }
       placedAt = scroller.scrollTop;
+      placedIn = size();
       jump.hidden = !place || scroller.scrollHeight <= scroller.clientHeight;
     };
 
     scroller.addEventListener('scroll', () => {
-      if (!scroller.clientHeight || scroller.scrollTop === placedAt) return;
+      if (scroller.scrollTop === placedAt || size() !== placedIn) return; // not the reader's doing
       placedAt = scroller.scrollTop;
       remember(scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 24 ? null : here());
     });
