@@ -80,6 +80,7 @@ func (t *turn) ask(ctx context.Context, n store.NewRequest) (agent.Decision, err
 		<-ctx.Done()
 		return agent.Decision{}, ctx.Err()
 	case req.State == store.StateExpired:
+		t.expired.Store(true)
 		return agent.Decision{Message: "The request expired without an answer."}, nil
 	}
 	return agent.Decision{Allow: req.State == store.StateAllowed, Message: req.Reason, Answers: req.Answers}, ctx.Err()

@@ -137,7 +137,7 @@ func (r *Runner) exportArtifact(ctx context.Context, run store.Run, path string,
 	if _, err := os.Lstat(filepath.Join(dir, path)); artifact.Saved && (err == nil || !thorough) {
 		return nil
 	}
-	if err := replaceFile(dir, path, []byte(artifact.Content)); err != nil || run.SaveDir == "" || artifact.Saved {
+	if err := replaceFile(dir, path, byUmask, []byte(artifact.Content)); err != nil || run.SaveDir == "" || artifact.Saved {
 		return err
 	}
 	return r.store.MarkSaved(ctx, run.ID, artifact)
@@ -152,7 +152,7 @@ func (r *Runner) exportSnapshots(ctx context.Context, dir string, branches []sto
 		}
 		snapshot, err := r.store.Snapshot(ctx, branch.ID)
 		if err == nil {
-			err = replaceFile(dir, name, snapshot)
+			err = replaceFile(dir, name, private, snapshot)
 		}
 		if err != nil {
 			return err
@@ -168,7 +168,7 @@ func (r *Runner) exportStreams(ctx context.Context, dir string, turns []store.Tu
 		if _, err := os.Stat(filepath.Join(dir, name)); turn.EndedAt == nil || !thorough && err == nil {
 			continue
 		}
-		if err := writeAtomically(dir, name, func(file io.Writer) error {
+		if err := writeAtomically(dir, name, private, func(file io.Writer) error {
 			return r.store.TurnEvents(ctx, turn, func(e store.Event) error { return json.NewEncoder(file).Encode(e) })
 		}); err != nil {
 			return err

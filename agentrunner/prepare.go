@@ -43,8 +43,8 @@ func (r *Runner) Prepare(ctx context.Context, n store.NewRun) (store.NewRun, err
 	n.Prepared.Goal, n.Prepared.Steps, n.Prepared.Warnings = book.Goal, book.Steps, book.Warnings
 	if n.SaveDir != "" {
 		n.SaveDir = absolute(project, n.SaveDir)
-		if info, err := os.Stat(n.SaveDir); err == nil && !info.IsDir() || err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return n, store.Refuse(store.Invalid, "%s cannot be used as a folder to save in.", n.SaveDir)
+		if err := checkWritable(n.SaveDir); err != nil {
+			return n, store.Refuse(store.Invalid, "%s cannot be used as a folder to save in: %v.", n.SaveDir, err)
 		}
 	}
 	if n.Worktree {

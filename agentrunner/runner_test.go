@@ -37,7 +37,7 @@ func newFixture(t *testing.T) fixture {
 	t.Setenv("HOME", t.TempDir())
 	t.Setenv("PATH", "/usr/bin:/bin")
 	f := fixture{t: t}
-	f.ok(replaceFile(config.ConfigDir, "tools/echo.json", []byte(`{"tool_name": "echo", "command_template": "cat {{prompt_file}}"}`)))
+	f.ok(replaceFile(config.ConfigDir, "tools/echo.json", private, []byte(`{"tool_name": "echo", "command_template": "cat {{prompt_file}}"}`)))
 	st, err := store.Open(t.Context(), pgtest.URL(t))
 	f.ok(err)
 	t.Cleanup(func() { st.Close() })
@@ -122,7 +122,7 @@ func TestToolWithoutSessionsIsGivenTheTranscript(t *testing.T) {
 
 func TestLongReplyGoesOnInFurtherMessages(t *testing.T) {
 	f := newFixture(t)
-	f.ok(replaceFile(f.config.ConfigDir, "tools/echo.json", []byte(`{"tool_name": "echo", "command_template": "yes é | head -n 200000"}`)))
+	f.ok(replaceFile(f.config.ConfigDir, "tools/echo.json", private, []byte(`{"tool_name": "echo", "command_template": "yes é | head -n 200000"}`)))
 	f.loadTools()
 	_, turn := f.begin(store.NewRun{Tool: "echo", Prompt: "go"})
 	var parts []string
@@ -172,6 +172,12 @@ func TestSavedResultsAreWrittenOnce(t *testing.T) {
 			t.Errorf("the saved result is %q, want %q", got, want)
 		}
 		f.ok(os.WriteFile(path, []byte("my edit"), 0o600))
+	}
+}
+
+func TestUnusableSaveFolderIsRefusedFirst(t *testing.T) {
+	if _, err := newFixture(t).Prepare(t.Context(), store.NewRun{Kind: store.KindFlow, Prompt: "go", SaveDir: "/dev/null/out"}); store.CodeOf(err) != store.Invalid {
+		t.Errorf("got %v", err)
 	}
 }
 

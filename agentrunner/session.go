@@ -149,7 +149,7 @@ func (t *turn) restore(ctx context.Context, branch store.Branch) (present bool, 
 			return false, err
 		}
 	}
-	return true, replaceFile(filepath.Dir(path), filepath.Base(path), snapshot)
+	return true, replaceFile(filepath.Dir(path), filepath.Base(path), private, snapshot)
 }
 
 // saveSnapshot stores what the agent added to its session file. A failure is

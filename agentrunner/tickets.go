@@ -85,6 +85,8 @@ func (r *Runner) syncTickets(ctx context.Context, dir string) error {
 				Paired: f.Paired(), Problem: f.Problem, CreatedAt: f.Created}
 			if named[f.Name] {
 				t.Name, t.Problem = f.Folder+"/"+f.Name, "A ticket in another folder has the same name; rename one of them."
+			} else if len(f.Text) > store.MaxPrompt {
+				t.Problem = "It is longer than a prompt's limit of 256 KiB; move the bulk to a file that it names."
 			} else if t.Problem == "" {
 				t.Problem = stuck[f.Name]
 			}

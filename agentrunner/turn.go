@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"sync/atomic"
 
 	"operator/agentrunner/acp"
 	"operator/agentrunner/agent"
@@ -38,6 +39,8 @@ type turn struct {
 	dir string
 	// keeper is nil when the agent's sessions cannot be snapshotted.
 	keeper agent.Keeper
+	// expired is true once one of the turn's requests has expired.
+	expired atomic.Bool
 }
 
 type system interface {
@@ -50,7 +53,7 @@ func (t *turn) carryOut(ctx context.Context) {
 	defer t.end(nil)
 	if limit := t.Turn.Timeout; limit > 0 {
 		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeoutCause(ctx, limit,
+		ctx, cancel = context.WithTimeoutCause(ctx, limit-t.Turn.StartedAt.Sub(t.Turn.CreatedAt),
 			ending{store.TimedOut, fmt.Sprintf("The turn reached its timeout of %s. Continue the run to go on.", limit)})
 		defer cancel()
 	}
@@ -69,7 +72,7 @@ func (t *turn) carryOut(ctx context.Context) {
 
 func (t *turn) drive(ctx context.Context) (result agent.Result, err error) {
 	if t.tool, err = t.runner.catalog.Load().Get(t.Branch.Tool); err != nil {
-		return result, err
+		return result, fmt.Errorf(`%w. If it was added since the runner started, run "operator tools --recheck"`, err)
 	}
 	if err := t.enter(ctx); err != nil {
 		return result, err
@@ -122,6 +125,11 @@ func (t *turn) enter(ctx context.Context) error {
 	}
 	if t.Worktree != nil {
 		tree := worktree.Tree(t.Worktree.Tree)
+		if _, err := os.Stat(tree.Path); err != nil {
+			if lost, _ := t.runner.store.Changes(ctx, t.Run.ID); len(lost) > 0 {
+				t.Emit(agent.Notice{Text: "The worktree's folder was deleted, so it is checked out again. What was not committed there is gone."})
+			}
+		}
 		if err := tree.Create(ctx); err != nil {
 			return fmt.Errorf("cannot create the worktree: %w", err)
 		}
@@ -154,6 +162,8 @@ func (t *turn) outcome(result agent.Result, err, cause error) store.Outcome {
 	switch {
 	case outside && (err != nil || ended.status == store.Failed):
 		out.Status, out.Reason = ended.status, ended.reason
+	case errors.Is(err, shell.ErrNotAllowed) && t.expired.Load():
+		out.Status, out.Reason = store.TimedOut, "Nobody answered the launch's request in time, so nothing ran. Retry to be asked again."
 	case errors.Is(err, shell.ErrNotAllowed):
 		out.Status, out.Reason = store.Cancelled, err.Error()
 	case err != nil:

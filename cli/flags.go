@@ -13,13 +13,14 @@ import (
 
 	"operator/cli/config"
 	"operator/store"
+	"operator/store/cadence"
 )
 
 // duration is a flag that also takes days.
 type duration time.Duration
 
 func (d *duration) Set(text string) error {
-	parsed, err := config.ParseDuration(text)
+	parsed, err := cadence.ParseDuration(text)
 	*d = duration(parsed)
 	return err
 }

@@ -60,7 +60,7 @@ func (f *follower) follow() error {
 		case <-ctx.Done():
 		case <-signalled:
 			if !f.signals.ctrlC() {
-				return nil // closing the runner interrupts its turns
+				return f.withdraw(ctx) // closing the runner interrupts the live turns
 			}
 			f.desk.close()
 			f.stderr.line(plain, "Stopping.")
@@ -128,6 +128,19 @@ func (f *follower) stop(ctx context.Context, run store.Submission) error {
 		only = turn.ID
 	}
 	return f.store.StopRun(ctx, run.RunID, only)
+}
+
+// withdraw cancels this command's turns that have not started, which another
+// runner would otherwise carry out later, without this shell's environment.
+func (f *follower) withdraw(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	for _, run := range f.runs {
+		if turn, _ := f.store.Turn(ctx, run.TurnID); f.here && turn.Role == store.RolePrompt && turn.Status == store.Queued {
+			err = cmp.Or(err, f.store.StopRun(ctx, run.RunID, turn.ID))
+		}
+	}
+	return err
 }
 
 func (f *follower) over(run *narrator) bool {

@@ -87,11 +87,7 @@ func (a *app) printTools(checked []store.Tool) error {
 			health, tint = "unhealthy", red
 		}
 		rows = append(rows, cells(tint, tool.Name, health, tool.Version, tool.Protocol, tool.Source, tool.Path))
-		ungated := ""
-		if tool.Protocol == tools.ProtocolText {
-			ungated = "It cannot be gated step by step; each launch is one card."
-		}
-		if remark := join("\n", tool.Reason, tool.Warning, ungated, strings.Join(tool.Notes, "\n")); remark != "" {
+		if remark := join("\n", tool.Reason, tool.Warning, strings.Join(tool.Notes, "\n")); remark != "" {
 			remarks = append(remarks, tool.Name+":\n"+indent(remark, "  "))
 		}
 	}

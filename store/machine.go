@@ -74,8 +74,12 @@ func (m Machine) Fill(n NewRun) (NewRun, error) {
 		return n, nil
 	}
 	var names, usable []string
+	var skipped string
 	for _, tool := range m.Tools {
 		if tool.Skipped {
+			if tool.Name == n.Tool {
+				skipped = " " + tool.Source + " was skipped: " + tool.Reason
+			}
 			continue
 		}
 		names = append(names, tool.Name)
@@ -84,7 +88,7 @@ func (m Machine) Fill(n NewRun) (NewRun, error) {
 		}
 	}
 	if !slices.Contains(names, n.Tool) {
-		return n, Refuse(Invalid, "There is no tool %q; the tools are %s.", n.Tool, strings.Join(names, ", "))
+		return n, Refuse(Invalid, "There is no tool %q; the tools are %s.%s", n.Tool, strings.Join(names, ", "), skipped)
 	}
 	if n.Host != "" && !slices.Contains(m.Hosts, n.Host) {
 		return n, Refuse(Invalid, "There is no host %q; add [hosts.%s] to config.toml.", n.Host, n.Host)

@@ -34,7 +34,7 @@ type Run struct {
 	// Host is the SSH host's name in the config, or empty for the machine itself.
 	Host    string `db:"host" json:"host,omitempty"`
 	Machine string `db:"machine" json:"machine"`
-	// Permissions is the mode of the latest turn, and of a flow's coming ones.
+	// Permissions is the mode of the turn that last became current, and of a flow's coming ones.
 	Permissions Mode   `db:"permissions" json:"permissions"`
 	Show        string `db:"show_name" json:"show,omitempty"`
 	SaveDir     string `db:"save_dir" json:"save,omitempty"`
@@ -148,6 +148,11 @@ func (tx *txn) settle(run Run) {
 	}
 }
 
+// busy reports whether a run has a queued or live turn, which a paused flow may too.
+func (tx *txn) busy(runID string) bool {
+	return tx.exists(`SELECT FROM turns WHERE run_id = $1 AND ended_at IS NULL`, runID)
+}
+
 // RenameRun changes a run's title.
 func (s *Store) RenameRun(ctx context.Context, id, title string) error {
 	title = strings.TrimSpace(title)
@@ -166,7 +171,7 @@ func (s *Store) RenameRun(ctx context.Context, id, title string) error {
 // ArchiveRun hides an idle run from the lists, or brings it back. A new turn also brings it back.
 func (s *Store) ArchiveRun(ctx context.Context, id string, archived bool) error {
 	return s.changeRun(ctx, id, func(tx *txn, run Run) error {
-		if archived && !run.Status.Idle() {
+		if archived && tx.busy(id) {
 			return Refuse(Conflict, "This run is still active; stop it before archiving it.")
 		}
 		tx.exec(`UPDATE runs SET archived = $2 WHERE id = $1`, id, archived)
@@ -181,7 +186,7 @@ func (s *Store) DeleteRun(ctx context.Context, id string) error {
 		switch {
 		case err != nil:
 			return err
-		case !run.Status.Idle():
+		case tx.busy(id):
 			return Refuse(Conflict, "This run is still active; stop it before deleting it.")
 		case tx.exists(`SELECT FROM worktrees WHERE run_id = $1 AND state NOT IN ('merged', 'discarded')`, id):
 			return Refuse(Conflict, "This run has a worktree that is not merged; merge or discard it first.")

@@ -107,6 +107,8 @@ func (n NewRun) Checked() (_ NewRun, err error) {
 		return n, Refuse(Invalid, "A play needs the name of a playbook.")
 	case n.Kind == KindShowPlay && n.Show == "":
 		return n, Refuse(Invalid, "A show-play needs the name of its show.")
+	case !n.Kind.IsFlow() && (n.MaxOps != 0 || n.MaxConcurrent != 0 || n.DryRun || n.SaveDir != "" || n.Playbook != ""):
+		return n, Refuse(Invalid, "max_ops, max_concurrent, dry_run, save and playbook need the kind flow or play.")
 	case n.MaxOps < 0 || n.MaxOps > plan.MaxOps:
 		return n, Refuse(Invalid, "The most ops in a plan must be from 1 to the limit of %d.", plan.MaxOps)
 	case n.MaxConcurrent < 0 || n.MaxConcurrent > plan.MaxOps:

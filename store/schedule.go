@@ -124,6 +124,8 @@ func (s *Store) Schedules(ctx context.Context) ([]Schedule, error) {
 func (s *Store) Schedule(ctx context.Context, id string) (Schedule, error) {
 	if named, err := list[Schedule](ctx, s, selectSchedules+`WHERE name = $1`, clean(id)); len(named) == 1 {
 		return named[0], err
+	} else if len(named) > 1 {
+		return Schedule{}, Refuse(Invalid, "More than one schedule is named %q; give its id.", id)
 	}
 	return resolve[Schedule](ctx, s, "schedule", id, selectSchedules+`WHERE id LIKE $1 OR id LIKE 'sch\_' || $1 LIMIT 2`)
 }

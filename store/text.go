@@ -24,7 +24,7 @@ func checkText(what, text string) (string, error) {
 	case strings.TrimSpace(text) == "":
 		return "", Refuse(Invalid, "The %s is empty.", what)
 	case len(text) > MaxPrompt:
-		return "", Refuse(TooLarge, "The %s is longer than the limit of 256 KiB; put it in a file and name the file.", what)
+		return "", Refuse(TooLarge, "The %s is longer than the limit of 256 KiB; put the bulk in a file, and name that in a shorter one.", what)
 	case !storable(text):
 		return "", Refuse(Invalid, "The %s is not UTF-8 text, or has a NUL in it.", what)
 	}

@@ -183,12 +183,16 @@ func (tx *txn) queueTurn(t Turn) Turn {
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11) RETURNING *`,
 		NewID("turn"), t.RunID, t.BranchID, cmp.Or(t.Role, RolePrompt), t.Correction, clean(t.Prompt), t.Schema,
 		t.Permissions, t.Key, t.Timeout, t.Waiting)
-	tx.exec(`UPDATE runs SET permissions = $2, archived = false, updated_at = clock_timestamp() WHERE id = $1`, t.RunID, t.Permissions)
 	if !t.Waiting {
-		tx.showPrompt(t, true)
+		tx.makeCurrent(t)
 	}
-	tx.notify(TopicQueue)
 	return t
+}
+
+func (tx *txn) makeCurrent(t Turn) {
+	tx.exec(`UPDATE runs SET permissions = $2, archived = false, updated_at = clock_timestamp() WHERE id = $1`, t.RunID, t.Permissions)
+	tx.showPrompt(t, true)
+	tx.notify(TopicQueue)
 }
 
 // showPrompt puts a turn's instruction into the transcript.

@@ -50,6 +50,18 @@ func (s *Store) StopRun(ctx context.Context, runID, turnID string) error {
 	})
 }
 
+// overdueInQueue selects queued turns whose timeout has passed. A live one's is its runner's business.
+const overdueInQueue = `ended_at IS NULL AND status = 'queued' AND timeout > 0 AND created_at + make_interval(secs => timeout / 1e9) <= now()`
+
+func (s *Store) timeOutQueued(ctx context.Context, runID string) error {
+	return s.changeRun(ctx, runID, func(tx *txn, run Run) error {
+		for _, turn := range all[Turn](tx, `SELECT * FROM turns WHERE run_id = $1 AND `+overdueInQueue+` ORDER BY created_at DESC`, runID) {
+			tx.stopTurn(run, turn, TimedOut, "The turn reached its timeout of "+turn.Timeout.String()+" before it could start. "+run.Reason)
+		}
+		return nil
+	})
+}
+
 func (tx *txn) stopAll(run Run, as Status, reason string) {
 	if run.Kind.IsFlow() {
 		tx.endFlow(run.ID, as, strings.Replace(reason, ReasonStopped, "Flow stopped", 1))
@@ -122,7 +134,7 @@ func (tx *txn) releaseFollowUp(run Run, ended Turn) {
 		return
 	}
 	tx.exec(`UPDATE turns SET waiting = false WHERE id = $1`, next.ID)
-	tx.showPrompt(next, true)
+	tx.makeCurrent(next)
 }
 
 // closeItems closes the messages and tool calls that a turn left open.

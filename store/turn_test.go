@@ -55,8 +55,9 @@ func TestBadSubmissionsAreRefused(t *testing.T) {
 func TestFollowUpWaitsAndCanBeWithdrawn(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	first := f.start("one")
-	withdrawn, err := f.AddTurn(ctx, NewTurn{RunID: first.RunID, Prompt: "two"})
+	withdrawn, err := f.AddTurn(ctx, NewTurn{RunID: first.RunID, Prompt: "two", Permissions: ModeAll})
 	f.ok(err)
+	want(t, "the run's mode", f.state(first.RunID).Run.Permissions, ModeAsk)
 	want(t, "a claim during the first turn", f.tryClaim(f.runner), nil)
 	f.ok(f.StopRun(ctx, first.RunID, withdrawn.TurnID))
 	f.wantStatus(first.RunID, Running)
@@ -175,6 +176,9 @@ func TestQueuedRunSaysThatNoRunnerServesIt(t *testing.T) {
 	f.ok(err)
 	want(t, "a claim from another machine", f.tryClaim(f.runner), nil)
 	want(t, "the reason names the machine", strings.Contains(f.wantStatus(sub.RunID, Queued).Reason, "none is serving attic"), true)
+	f.sql(`UPDATE turns SET timeout = 1`)
+	f.ok(f.Upkeep(t.TempDir()).Round(t.Context()))
+	f.wantStatus(sub.RunID, TimedOut)
 }
 
 func TestForkAndResolve(t *testing.T) {

@@ -144,17 +144,17 @@ func (u *Upkeep) endStalledTransactions(ctx context.Context) error {
 func (u *Upkeep) applyDeadlines(ctx context.Context) error {
 	type overdue struct {
 		RunID string `db:"run_id"`
-		Flow  bool   `db:"flow"`
+		What  string `db:"what"`
 	}
 	runs, err := list[overdue](ctx, u.store, `
-		SELECT run_id, false AS flow FROM requests WHERE state = 'pending' AND expires_at <= now()
-		UNION SELECT run_id, true FROM flows WHERE outcome = '' AND deadline <= now()`)
+		SELECT run_id, 'request' AS what FROM requests WHERE state = 'pending' AND expires_at <= now()
+		UNION SELECT run_id, 'flow' FROM flows WHERE outcome = '' AND deadline <= now()
+		UNION SELECT run_id, 'turn' FROM turns WHERE `+overdueInQueue)
+	apply := map[string]func(context.Context, string) error{
+		"request": u.store.ExpireRequests, "flow": u.store.timeOutFlow, "turn": u.store.timeOutQueued,
+	}
 	for _, run := range runs {
-		if run.Flow {
-			err = errors.Join(err, u.store.timeOutFlow(ctx, run.RunID))
-		} else {
-			err = errors.Join(err, u.store.ExpireRequests(ctx, run.RunID))
-		}
+		err = errors.Join(err, apply[run.What](ctx, run.RunID))
 	}
 	return err
 }

@@ -70,6 +70,12 @@ func (t Tree) Merge(ctx context.Context, message string) error {
 	if err != nil {
 		return err
 	}
+	if based, err := g.contains(ctx, head, t.Base); err != nil {
+		return err
+	} else if !based {
+		return &Refusal{Reason: fmt.Sprintf("the checkout lacks the starting commit %.12s, so commits that the review did not show would come too; "+
+			"switch to the git branch that the run started from, or merge %s by hand", t.Base, t.GitBranch)}
+	}
 	result, err := mergeAside(ctx, g, head, work, "Merge "+t.GitBranch+"\n\n"+message)
 	if err != nil {
 		return err
@@ -169,7 +175,7 @@ func checkClean(ctx context.Context, g git, t Tree) (tickets []string, err error
 			dirty = append(dirty, path)
 		}
 	}
-	return tickets, refuse("the checkout has uncommitted changes; commit or stash them", dirty)
+	return tickets, refuse("the checkout has uncommitted changes; commit them, or stash them with `git stash -u -- . ':!.tickets'`", dirty)
 }
 
 // mergeAside returns the commit that merging would produce.

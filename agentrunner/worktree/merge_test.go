@@ -68,6 +68,7 @@ func TestRefusals(t *testing.T) {
 		{"echo mine >x.log", "echo theirs >x.log; git add -f x.log", "overwrite", "x.log"},
 		{"rm .tickets/queue/t.md", "echo done >>.tickets/queue/t.md", "tickets", ".tickets/queue/t.md"},
 		{"git switch -q --detach", "", "detached", ""},
+		{"git switch -q --orphan other; git commit -q --allow-empty -m other", "", "starting commit", ""},
 		{"git bisect start", "", "middle of", ""},
 		{"", "git init -q inner; echo work >inner/file", "their own", "inner"},
 		{"", "git commit -qam work; git switch -q --detach main", "left its git branch", ""},

@@ -3,16 +3,15 @@ package config
 import (
 	"errors"
 	"fmt"
-	"math"
 	"net"
 	"net/url"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
 
 	"operator/agentrunner/gate"
 	"operator/store"
+	"operator/store/cadence"
 )
 
 // setting is one key of config.toml. A "*" in key stands for any name, which
@@ -72,7 +71,7 @@ func text(set func(c *Config, name, value string) error) func(*Config, string, a
 
 func duration(field func(*Config) *time.Duration, least time.Duration) func(*Config, string, any) error {
 	return func(c *Config, _ string, value any) error {
-		d, err := ParseDuration(fmt.Sprint(value))
+		d, err := cadence.ParseDuration(fmt.Sprint(value))
 		if err == nil && d < least {
 			err = errors.New("it must be more than zero; leave the key out for the default")
 		}
@@ -126,25 +125,6 @@ func setAllow(c *Config, _ string, value any) error {
 	}
 	c.Allow = commands
 	return nil
-}
-
-var daysPattern = regexp.MustCompile(`^(\d+(?:\.\d+)?)d(\d.*)?$`)
-
-// ParseDuration reads a Go duration that may start with days, such as "1d12h".
-func ParseDuration(text string) (time.Duration, error) {
-	days, rest := 0.0, strings.ReplaceAll(text, " ", "")
-	if match := daysPattern.FindStringSubmatch(rest); match != nil {
-		days, _ = strconv.ParseFloat(match[1], 64)
-		if rest = match[2]; rest == "" {
-			rest = "0"
-		}
-	}
-	d, err := time.ParseDuration(rest)
-	whole := days * float64(24*time.Hour)
-	if err != nil || d < 0 || whole+float64(d) >= math.MaxInt64 {
-		return 0, fmt.Errorf(`%q is not a duration; write it like "90s", "10m", "12h" or "30d"`, text)
-	}
-	return time.Duration(whole) + d, nil
 }
 
 // CheckAddr refuses what is not a host and a port.

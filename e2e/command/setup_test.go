@@ -50,7 +50,7 @@ func TestTools(t *testing.T) {
 	w.Runner()
 	w.Write(filepath.Join(w.ConfigDir, "tools", "cat.json"), `{"tool_name": "cat", "command_template": "cat {{prompt_file}}"}`)
 	w.Write(filepath.Join(w.ConfigDir, "tools", "bad.json"), "{\n\"tool_name\": \"bad\",\n}")
-	w.Run("tools").Want(0, "cat.json", "cannot be gated step by step", "skipped", "/none/claude")
+	w.Run("tools").Want(0, "cat.json", "Cannot be gated step by step", "skipped", "/none/claude")
 	if known := w.Run("tools", "--machine", "local").Want(0, "demo").Stdout; strings.Contains(known, "cat.json") {
 		t.Errorf("the runner knows a tool that came after its start:\n%s", known)
 	}

@@ -37,7 +37,7 @@ func TestWorkTheQueueThenReview(t *testing.T) {
 	equal(t, "the stages", [3]store.Stage{board["Urgent"].Stage, board["Low"].Stage, board["Ponder"].Stage},
 		[3]store.Stage{store.StageReview, store.StageReview, store.StageQueue})
 	w.Run("ticket", "launch", "urgent").Want(1, "not in the queue")
-	w.Run("ticket", "done", "urgent").Want(1, "merge or discard")
+	w.Run("ticket", "done", "urgent").Want(1, "waits for review")
 	w.Run("ticket", "work").Want(0, "no autonomous ticket")
 
 	w.Run("ctl", "merge", board["Urgent"].RunID).Want(0)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"regexp"
 	"strconv"
@@ -107,13 +108,16 @@ var (
 	intervalPart = regexp.MustCompile(`^(\d+(?:\.\d+)?) *(weeks?|w|days?|d|hours?|hrs?|h|minutes?|mins?|m|seconds?|secs?|s) *`)
 )
 
-// parseInterval takes 90m, 1h30m, 2d or "2 days".
-func parseInterval(text string) (time.Duration, error) {
+// ParseDuration reads a duration wherever a person types one: 500ms, 1h30m, 90d or "2 days".
+func ParseDuration(text string) (time.Duration, error) {
+	if d, err := time.ParseDuration(text); err == nil && d >= 0 {
+		return d, nil
+	}
 	var total float64
-	for rest := strings.ToLower(text); rest != ""; {
+	for rest := strings.ToLower(strings.TrimSpace(text)); ; {
 		match := intervalPart.FindStringSubmatch(rest)
 		if match == nil {
-			return 0, fmt.Errorf("interval %q is not understood; write it like 30m, 6h or 2d", text)
+			return 0, fmt.Errorf(`%q is not a duration; write it like "90s", "10m", "12h" or "30d"`, text)
 		}
 		count, _ := strconv.ParseFloat(match[1], 64)
 		for _, u := range units {
@@ -121,12 +125,24 @@ func parseInterval(text string) (time.Duration, error) {
 				total += count * float64(u.length)
 			}
 		}
-		rest = rest[len(match[0]):]
+		if total >= math.MaxInt64 {
+			return 0, fmt.Errorf("%q is not a duration that fits: it is over 292 years", text)
+		}
+		if rest = rest[len(match[0]):]; rest == "" {
+			return time.Duration(total), nil
+		}
 	}
-	if total < float64(time.Second) || total > float64(maxInterval) {
+}
+
+func parseInterval(text string) (time.Duration, error) {
+	d, err := ParseDuration(text)
+	if err != nil {
+		return 0, fmt.Errorf("interval %w", err)
+	}
+	if d < time.Second || d > maxInterval {
 		return 0, fmt.Errorf("interval %q must be between a second and ten years", text)
 	}
-	return time.Duration(total).Round(time.Second), nil
+	return d.Round(time.Second), nil
 }
 
 // parseTime takes RFC 3339, or a reading of the zone's clock such as a browser's datetime-local sends.
