@@ -155,41 +155,26 @@ func frozenInsideTransaction(t *testing.T) {
 	tr.takeOver(run, runner)
 }
 
-// A batch of events that is larger than the socket's buffer can be frozen half
-// sent. Postgres does not count that session as idle.
+// Postgres does not count a session as idle while it waits for the rest of a statement.
 func frozenInsideStatement(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
-	fields := tr.tool("text", `while [ ! -e enough ]; do yes "$(printf '%0999d' 0)" | head -c 1000000; sleep 0.1; done`)
 	tr.serve("--no-runner")
+	relay := tr.relay()
 	runner := tr.runner(tr.World)
-	run := tr.submit("/runs", "talk", fields...)
-	// A lock on the table stops the server reading while the runner is still writing.
-	tr.waitRows(1, `FROM events WHERE type = 'message'`)
-	const blocked = `FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL AND state = 'active' AND wait_event = $1`
-	rig.Eventually(t, "a statement that is half sent", func() bool {
-		runner.Signal(syscall.SIGCONT)
-		tx, err := tr.db.Begin()
-		must(t, err)
-		_, err = tx.Exec(`LOCK events IN SHARE MODE`)
-		must(t, err)
-		tr.waitRows(1, blocked, "relation")
-		runner.Signal(syscall.SIGSTOP)
-		must(t, tx.Rollback())
-		time.Sleep(200 * time.Millisecond)
-		return tr.count(blocked, "ClientRead") > 0
-	})
-	tr.Write("enough", "")
+	run := tr.start("stamp: 6000 100")
+	tr.waitShown(run)
+	relay.stall.Store(true)
+	tr.waitRows(1, `FROM pg_stat_activity WHERE datname = current_database() AND backend_xid IS NOT NULL
+		AND state = 'active' AND wait_event = 'ClientRead' AND state_change < now() - interval '1 second'`)
+	runner.Signal(syscall.SIGSTOP)
 	tr.takeOver(run, runner)
 }
 
 // takeOver has another host go on with the run of a frozen runner, and then wakes that.
 func (tr *trial) takeOver(run string, frozen *rig.Process) {
 	tr.t.Helper()
-	other := tr.otherHost()
-	must(tr.t, os.RemoveAll(other.ConfigDir))
-	must(tr.t, os.CopyFS(other.ConfigDir, os.DirFS(tr.ConfigDir)))
-	tr.runner(other)
+	tr.runner(tr.otherHost())
 	tr.WaitStatus(run, store.Interrupted)
 	tr.followUp(run, tr.command(), "permissions", "all")
 	tr.WaitStatus(run, store.Completed)

@@ -10,9 +10,14 @@ import (
 	"sync/atomic"
 )
 
+// lastMessages is the size of the Execute and Sync that end a statement.
+const lastMessages = 15
+
 // relay stands between Operator and its database, and can cut a connection at a commit.
 type relay struct {
 	cut atomic.Pointer[func() bool]
+	// stall makes the next statement that stores a stamp lose its last bytes.
+	stall atomic.Bool
 }
 
 // atCommit sets what is asked twice about each commit: before the server has
@@ -48,8 +53,8 @@ func (tr *trial) relay() *relay {
 				client.Close()
 				continue
 			}
-			go r.pass(client, server)
-			go r.pass(server, client)
+			go r.pass(client, server, true)
+			go r.pass(server, client, false)
 		}
 	})
 	tr.t.Cleanup(func() {
@@ -62,7 +67,7 @@ func (tr *trial) relay() *relay {
 }
 
 // pass relies on a commit and its answer each arriving in a read of their own.
-func (r *relay) pass(from, to net.Conn) {
+func (r *relay) pass(from, to net.Conn, toServer bool) {
 	defer from.Close()
 	defer to.Close()
 	buffer := make([]byte, 64<<10)
@@ -70,6 +75,9 @@ func (r *relay) pass(from, to net.Conn) {
 		n, err := from.Read(buffer)
 		if cut := *r.cut.Load(); err != nil || cut != nil && bytes.Contains(buffer[:n], []byte("COMMIT\x00")) && cut() {
 			return
+		}
+		if toServer && r.stall.Load() && stampPattern.Match(buffer[:n]) && r.stall.Swap(false) {
+			n -= lastMessages
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {
 			return

@@ -140,3 +140,16 @@ func TestWriteDump(t *testing.T) {
 	}
 	must(t, os.WriteFile(filepath.Join("testdata", *dumpName+".sql"), []byte(dump), 0o644))
 }
+
+// These are the manual's steps for moving the private Postgres to a new version, which here is the same one.
+func TestPostgresUpgradeSteps(t *testing.T) {
+	t.Parallel()
+	w := rig.New(t, rig.PrivatePostgres())
+	id := w.Run("agent", "demo", "Reply with exactly: kept").Want(0).ID("run")
+	w.Shell(`set -e
+		operator db backup ~/operator.dump
+		mv "$OPERATOR_HOME/postgres/data" "$OPERATOR_HOME/postgres/data.old"
+		operator db restore ~/operator.dump
+		rm -r "$OPERATOR_HOME/postgres/data.old" "$OPERATOR_HOME/demo"`).Want(0)
+	w.Run("agent", "-r", id, "history").Want(0, "1. Reply with exactly: kept")
+}
