@@ -3,6 +3,7 @@ package handlers
 import (
 	"bufio"
 	"database/sql"
+	"errors"
 	"fmt"
 	"io"
 	"math/rand/v2"
@@ -31,7 +32,7 @@ func (s *site) openStream(path, lastID string) *events {
 	s.Helper()
 	req := s.request("GET", path)
 	req.Header.Set("Last-Event-ID", lastID)
-	res, err := s.client.Do(req) //nolint:bodyclose // by the clean-up
+	res, err := s.client.Do(req)
 	s.must(err)
 	s.Cleanup(func() { res.Body.Close() })
 	if res.StatusCode != http.StatusOK || res.Header.Get("Content-Type") != "text/event-stream" {
@@ -216,7 +217,7 @@ func TestScriptStream(t *testing.T) {
 		for last := -1; ; {
 			before := e.id
 			data, err := e.next()
-			if err == io.EOF {
+			if errors.Is(err, io.EOF) {
 				return all
 			}
 			s.must(err)

@@ -76,7 +76,9 @@ func TestEveryPageIsAccessibleAndFits(t *testing.T) {
 	w, b := start(t)
 	inspect := func(name string) {
 		t.Helper()
-		eval[chromedp.Void](b, "if (!window.axe) {\n"+string(axe)+"\n}")
+		if eval[bool](b, "!window.axe") {
+			eval[chromedp.Void](b, string(axe))
+		}
 		// Between them, two looks have both layouts and both sets of colours.
 		for i, look := range []struct {
 			width  int64
@@ -102,10 +104,12 @@ func TestEveryPageIsAccessibleAndFits(t *testing.T) {
 	}
 	inspect("empty")
 	for name, path := range populate(w, b) {
-		b.visit(path)
+		eval[chromedp.Void](b, script("visit(%s)", path)) // as a link does, so that axe stays loaded
+		b.until(script("location.pathname + location.search === %s", path))
 		inspect(name)
 	}
-	b.visit("/fleet")
+	b.click(".rail [data-tip=Fleet]", "")
+	b.see("#filters", "")
 	b.press("k", chromedp.ModifierCtrl)
 	b.see("#palette-runs a", "")
 	inspect("palette")
@@ -122,7 +126,7 @@ func TestEveryPageIsAccessibleAndFits(t *testing.T) {
 	inspect("signin")
 }
 
-const seriousFindings = `axe.run({resultTypes: ['violations'], preload: false}).then(({violations}) => violations
+const seriousFindings = `axe.run({resultTypes: ['violations'], preload: false, iframes: false}).then(({violations}) => violations
 	.filter(v => v.impact === 'serious' || v.impact === 'critical')
 	.map(v => v.id + ': ' + v.nodes.slice(0, 3).map(n => n.target + ' ' + n.failureSummary).join('; ')))`
 

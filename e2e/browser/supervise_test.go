@@ -124,6 +124,7 @@ func TestTwelveTabsCanAllAllow(t *testing.T) {
 	var tabs []*tab
 	for i := range 12 {
 		next := b.another()
+		next.resize(800, 600)
 		next.visit("/runs/" + b.studio.Submit(fmt.Sprintf("write: %d.txt yes", i)))
 		tabs = append(tabs, next)
 	}

@@ -38,6 +38,8 @@ var chromium = sync.OnceValues(func() (context.Context, error) {
 		return nil, err
 	}
 	options := append(chromedp.DefaultExecAllocatorOptions[:], chromedp.ExecPath(program), chromedp.DisableGPU,
+		chromedp.Flag("force-prefers-reduced-motion", true),                                                                      // animations are costly without a GPU
+		chromedp.Flag("disable-features", "Translate,WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,PreloadTopChromeWebUI"), // so is each window's own chrome
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true), chromedp.Flag("no-sandbox", os.Geteuid() == 0))
 	allocator, stopAllocator := chromedp.NewExecAllocator(context.Background(), options...)
 	ctx, _ := chromedp.NewContext(allocator)
@@ -151,12 +153,12 @@ func eval[T any](b *tab, expression string) T {
 // until waits for an expression to be true, through any navigation.
 func (b *tab) until(expression string) {
 	b.Helper()
-	for deadline := time.Now().Add(rig.Patience); ; time.Sleep(20 * time.Millisecond) {
+	for start := time.Now(); ; time.Sleep(min(10*time.Millisecond+time.Since(start)/5, 200*time.Millisecond)) {
 		ok, err := try[bool](b, "!!("+expression+")")
 		if ok {
 			return
 		}
-		if time.Now().After(deadline) {
+		if time.Since(start) > rig.Patience {
 			text, _ := try[string](b, "location.href + '\\n' + document.body.innerText.slice(-1500).replace(/\\n+/g, ' | ')")
 			b.Fatalf("never true (%v): %s\n%s", err, expression, text)
 		}
