@@ -96,6 +96,9 @@ func TestAPrunedRunSaysWhyAndKeepsTheText(t *testing.T) {
 	s.must(err)
 	s.get(run).want(http.StatusOK, `.hint:contains("can no longer be resumed")`, `button[disabled]:contains("Resume")`)
 	s.post(run+"/turns", "prompt", "my text").want(http.StatusConflict, cause("can no longer be resumed"), `textarea:contains("my text")`)
+	if export := s.get(run + "/export").body; !strings.Contains(export, "Retention removed") {
+		t.Errorf("the export is %q", export)
+	}
 }
 
 func TestDecisions(t *testing.T) {

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"operator/store"
+	"operator/store/cadence"
 )
 
 const (
@@ -95,9 +96,12 @@ func (f *fields) number(name string) int64 {
 }
 
 func (f *fields) duration(name string) time.Duration {
-	d, err := time.ParseDuration(cmp.Or(f.text(name), "0"))
+	if f.text(name) == "" {
+		return 0
+	}
+	d, err := cadence.ParseDuration(f.text(name))
 	if err != nil || d < 0 {
-		f.complain(name, "a duration such as 90s, 30m or 2h")
+		f.complain(name, "a duration such as 90s, 30m, 2h or 1d")
 	}
 	return d
 }
@@ -129,10 +133,6 @@ func newRun(r *http.Request) (store.NewRun, error) {
 		Permissions: store.Mode(f.text("permissions")), Timeout: f.duration("timeout"), Worktree: f.flag("worktree"),
 		MaxOps: int(f.number("max_ops")), MaxConcurrent: int(f.number("max_concurrent")), DryRun: f.flag("dry_run"),
 		SaveDir: f.text("save"), Playbook: f.last("playbook"), Args: f.args(), Show: f.text("show"),
-	}
-	// Running for real what was meant as a dry run, or ignoring a playbook, would be a bad surprise.
-	if !n.Kind.IsFlow() && (n.DryRun || n.Playbook != "") {
-		f.err = cmp.Or(f.err, store.Refuse(store.Invalid, "dry_run and playbook need the kind flow or play."))
 	}
 	return n, f.err
 }

@@ -131,6 +131,9 @@ func (s *Server) exportRun(w http.ResponseWriter, r *http.Request) error {
 	run := state.Run
 	var doc strings.Builder
 	doc.WriteString("# " + run.Title + "\n\n" + strings.TrimSpace(run.ID+", "+run.Tool+", "+run.Status.Label()+". "+run.Reason) + "\n\n")
+	if run.Pruned != "" {
+		doc.WriteString(run.Pruned + "\n\n")
+	}
 	for _, branch := range state.Branches {
 		branchID := "" // which keeps the notices about the whole run
 		if len(state.Branches) > 1 {
