@@ -3,6 +3,7 @@ package agentrunner
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -91,5 +92,14 @@ func (r *Runner) removeRunData(ctx context.Context, job store.RunJob) (struct{},
 	if err := r.store.DropEvents(ctx, job.RunID); err != nil || job.RunID == "" {
 		return struct{}{}, err
 	}
-	return struct{}{}, os.RemoveAll(RunDir(r.config.StateDir, job.RunID))
+	// Without the lock, an export that is under way would bring the directory back.
+	dir := RunDir(r.config.StateDir, job.RunID)
+	lock, err := lockDir(ctx, dir)
+	for errors.Is(err, errDirBusy) && ctx.Err() == nil {
+		lock, err = lockDir(ctx, dir)
+	}
+	if err == nil {
+		defer lock.Close()
+	}
+	return struct{}{}, os.RemoveAll(dir)
 }

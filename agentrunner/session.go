@@ -155,9 +155,9 @@ func (t *turn) restore(ctx context.Context, branch store.Branch) (present bool, 
 // saveSnapshot stores what the agent added to its session file. A failure is
 // only reported: the next turn compares the two again.
 func (t *turn) saveSnapshot() {
-	t.recorder.mu.Lock()
+	t.mu.Lock()
 	branch := t.Branch
-	t.recorder.mu.Unlock()
+	t.mu.Unlock()
 	_, data, err := t.readSession(branch)
 	if err == nil && len(data) > 0 {
 		if !extendsSnapshot(data, branch) {

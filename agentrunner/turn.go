@@ -95,7 +95,7 @@ func (t *turn) drive(ctx context.Context) (result agent.Result, err error) {
 	if err == nil {
 		result, err = driver.Run(ctx, order, t)
 	}
-	t.system.Close()
+	t.Close()
 	t.saveSnapshot()
 	return result, err
 }

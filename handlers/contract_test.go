@@ -203,6 +203,8 @@ func TestToolsRunnersAndSchedules(t *testing.T) {
 	s.post(schedule+"/trigger").want(http.StatusConflict, cause("still active"))
 	s.post(schedule + "/disable").want(http.StatusSeeOther)
 	s.get("/schedules").want(http.StatusOK, `[data-enabled=false] a[href="`+run+`"]`, `li:contains("Skipped")`)
+	s.get(schedule+"?firings=1").want(http.StatusOK, `li:contains("Skipped")`, `[rel=next][href$="firings=101"]`).lacks(`a[href="` + run + `"]`)
+	s.get(schedule).want(http.StatusOK, `.verbatim:contains("nightly")`, `a[href="`+run+`"]`).lacks("[rel=next]")
 	s.post(schedule + "/delete").want(http.StatusSeeOther)
 	s.get("/schedules").lacks("[data-schedule-id]")
 }

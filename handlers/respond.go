@@ -163,6 +163,7 @@ func (s *Server) livePages() map[string]page {
 		"runners":   {s.runners, []store.Topic{store.TopicMachines, store.TopicRuns}},
 		"tickets":   {s.tickets, []store.Topic{store.TopicTickets}},
 		"schedules": {s.schedules, []store.Topic{store.TopicSchedules, store.TopicRuns}},
+		"schedule":  {s.schedule, []store.Topic{store.TopicSchedules, store.TopicRuns}},
 	}
 }
 

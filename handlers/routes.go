@@ -69,6 +69,7 @@ func (s *Server) routes() *mux.Router {
 
 	get("/schedules", s.show("schedules"))
 	get("/schedules/preview", s.previewSchedule)
+	get("/schedules/{id}", s.show("schedule"))
 	post("/schedules", s.createSchedule)
 	post("/schedules/{id}/trigger", s.triggerSchedule)
 	post("/schedules/{id}/{switch:enable|disable}", s.enableSchedule)

@@ -1,9 +1,11 @@
 package handlers
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"net/url"
+	"strconv"
 
 	"github.com/gorilla/mux"
 
@@ -11,7 +13,11 @@ import (
 	"operator/views"
 )
 
-const shownFirings = 5
+// The list shows a schedule's last few firings, and its own page a longer run of them at a time.
+const (
+	shownFirings = 5
+	firingsPage  = 100
+)
 
 func (s *Server) schedules(ctx context.Context, query url.Values) (_ views.Page, err error) {
 	page := views.Schedules{Form: query, Firings: map[string][]store.Firing{}}
@@ -24,6 +30,19 @@ func (s *Server) schedules(ctx context.Context, query url.Values) (_ views.Page,
 		}
 	}
 	page.Machines, err = s.store.Machines(ctx)
+	return page.Page(), err
+}
+
+func (s *Server) schedule(ctx context.Context, query url.Values) (_ views.Page, err error) {
+	var page views.Schedule
+	if page.Schedule, err = s.store.Schedule(ctx, query.Get("id")); err != nil {
+		return views.Page{}, err
+	}
+	asked, _ := strconv.ParseUint(query.Get("firings"), 10, 20)
+	limit := cmp.Or(int(asked), firingsPage)
+	if page.Firings, err = s.store.Firings(ctx, page.ID, limit+1); len(page.Firings) > limit {
+		page.Firings, page.More = page.Firings[:limit], limit+firingsPage
+	}
 	return page.Page(), err
 }
 
@@ -65,5 +84,5 @@ func (s *Server) deleteSchedule(w http.ResponseWriter, r *http.Request) error {
 	if err := s.store.DeleteSchedule(r.Context(), id(r)); err != nil {
 		return err
 	}
-	return done(w, r, views.URL(r.Context(), "/schedules"))
+	return redirect(w, views.URL(r.Context(), "/schedules"))
 }

@@ -53,7 +53,7 @@ func (t *tab) pageFeeds(after int64) []feed {
 		return []feed{t.orGone(t.regions(listPace, func(ctx context.Context) ([]views.Region, error) {
 			loaded, err := p.load(ctx, t.request.URL.Query())
 			return loaded.Regions, err
-		}, p.topics...), missingPage)}
+		}, p.topics...), missingPage("What this page showed has been deleted."))}
 	}
 	runID, branchID := t.query.Get("run"), t.query.Get("branch")
 	if t.query.Get("page") != "run" {
@@ -66,7 +66,7 @@ func (t *tab) pageFeeds(after int64) []feed {
 		}
 		detail, err := t.runDetail(ctx, thread, t.query)
 		return detail.Regions(), err
-	}, store.TopicState(runID)), missingPage)}
+	}, stateTopics(runID)...), missingPage("This run has been deleted."))}
 	if !t.query.Has("past") && t.query.Get("view") != views.ViewChanges {
 		feeds = append(feeds, t.transcript(views.InPage, runID, branchID, after))
 	}
@@ -91,15 +91,22 @@ func (t *tab) dockFeeds(after int64) []feed {
 	state := t.regions(statePace, func(ctx context.Context) ([]views.Region, error) {
 		thread, err := t.loadState(ctx, views.InDock, runID, branchID)
 		return views.DockRegions(thread), err
-	}, store.TopicState(runID))
+	}, stateTopics(runID)...)
 	return []feed{list, t.transcript(views.InDock, runID, branchID, after), t.orGone(state, func(context.Context) (templ.Component, error) {
 		dock, err := t.loadDock(t.request, "")
 		return views.ReplaceDock(dock), err
 	})}
 }
 
-func missingPage(ctx context.Context) (templ.Component, error) {
-	return views.ReplaceMain(views.Problem{Title: "Not Found", Cause: "This run has been deleted.", Back: views.URL(ctx, "/fleet")}.Page()), nil
+// stateTopics include the machines, since whether a run can be continued depends on their tools.
+func stateTopics(runID string) []store.Topic {
+	return []store.Topic{store.TopicState(runID), store.TopicMachines}
+}
+
+func missingPage(cause string) func(context.Context) (templ.Component, error) {
+	return func(ctx context.Context) (templ.Component, error) {
+		return views.ReplaceMain(views.Problem{Title: "Not Found", Cause: cause, Back: views.URL(ctx, "/fleet")}.Page()), nil
+	}
 }
 
 // orGone sends a replacement when what a feed follows has been deleted.

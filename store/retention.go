@@ -19,7 +19,7 @@ func (s *Store) PruneOldest(ctx context.Context, machine string, age time.Durati
 			AND updated_at < now() - make_interval(secs => $2)
 			AND NOT EXISTS (SELECT FROM worktrees WHERE run_id = r.id AND state NOT IN ('merged', 'discarded'))
 			AND NOT EXISTS (SELECT FROM tickets WHERE run_id = r.id AND folder = 'in-progress')
-			ORDER BY updated_at LIMIT 1 FOR UPDATE SKIP LOCKED`, machine, age.Seconds()); !found {
+			ORDER BY updated_at LIMIT 1 FOR UPDATE`, machine, age.Seconds()); !found {
 			return nil
 		}
 		removed := "events, snapshots and run directory"

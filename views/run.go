@@ -42,7 +42,8 @@ func (d RunDetail) Regions() []Region {
 	if d.Run.Kind.IsFlow() {
 		return append(regions, Region{"p-graph", flowGraph(d)})
 	}
-	return append(regions, Region{"p-branch", branchSelect(d)}, Region{"p-buttons", continueButtons(d)})
+	return append(regions, Region{"p-permissions", modeSelect(d.Run.Permissions)}, Region{"p-branch", branchSelect(d)},
+		Region{"p-buttons", continueButtons(d)})
 }
 
 // refresh is slow while a card waits, since a reload would take away a half-typed answer.

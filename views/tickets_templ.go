@@ -323,7 +323,7 @@ func ticketForm(p store.Project) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 19, "<div class=\"fields\"><label class=\"field wide\">Title <input name=\"title\" required maxlength=\"200\" autocomplete=\"off\" data-first></label> <label class=\"field\">Type <select name=\"type\"><optgroup label=\"Autonomous, in a worktree\"><option>TASK</option><option>FEAT</option><option>FIX</option></optgroup> <optgroup label=\"Paired, in the dock\"><option>INV</option><option>SPIKE</option></optgroup></select></label> <label class=\"field\">Priority <select name=\"priority\">")
+		templ_7745c5c3_Err = templruntime.WriteString(templ_7745c5c3_Buffer, 19, "<div class=\"fields\"><label class=\"field wide\">Title <input name=\"title\" required maxlength=\"200\" autocomplete=\"off\" data-first data-draft=\"ticket-title\"></label> <label class=\"field\">Type <select name=\"type\"><optgroup label=\"Autonomous, in a worktree\"><option>TASK</option><option>FEAT</option><option>FIX</option></optgroup> <optgroup label=\"Paired, in the dock\"><option>INV</option><option>SPIKE</option></optgroup></select></label> <label class=\"field\">Priority <select name=\"priority\">")
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

@@ -168,7 +168,7 @@ func TestResumeInAFreshHome(t *testing.T) {
 	}
 	studio.Stop()
 
-	fresh := rig.New(t, rig.Database(old.DatabaseURL))
+	fresh := rig.New(t, rig.Database(old.DatabaseURL), rig.Tools(builtIns...))
 	studio = fresh.Studio()
 	for _, tool := range builtIns {
 		scenario(t, fresh, studio, tool, "resume", func(u *user) {

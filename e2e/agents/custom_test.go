@@ -51,9 +51,7 @@ func TestCustomTools(t *testing.T) {
 	w := rig.New(t, rig.Config(`[llm]
 max_concurrent = 32
 [llm.elsewhere]
-path = '~/my tools/elsewhere'
-[llm.gemini]
-path = '~/not-installed'`))
+path = '~/my tools/elsewhere'`))
 	w.Setenv("PATH", w.Home+"/bin:"+w.Getenv("PATH"))
 	w.Write(w.Home+"/my tools/elsewhere", "#!/bin/sh\necho found by its path")
 	for name, tool := range customTools {

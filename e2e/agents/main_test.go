@@ -4,35 +4,25 @@
 package agents
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
 
-	"operator/e2e/pinned"
 	"operator/e2e/rig"
 )
 
-func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
+func TestMain(m *testing.M) {
+	rig.Instrumented = true
+	os.Exit(rig.Main(m))
+}
 
 var builtIns = []string{"gemini", "codex", "claude", "demo"}
 
-// newWorld makes a world that has the named CLIs. It hides the others, because
-// every studio asks each for its version, and Gemini takes seconds to answer.
-func newWorld(t *testing.T, config string, clis ...string) *rig.World {
+func newWorld(t *testing.T, config string, tools ...string) *rig.World {
 	t.Helper()
-	for _, cli := range builtIns {
-		switch {
-		case cli == "demo":
-		case slices.Contains(clis, cli):
-			pinned.Need(t, cli)
-		default:
-			config += fmt.Sprintf("\n[llm.%s]\npath = '~/not-installed'\n", cli)
-		}
-	}
-	return rig.New(t, rig.Config(config))
+	return rig.New(t, rig.Config(config), rig.Tools(tools...))
 }
 
 // user is one test's use of a studio that it may share with others. Unlike the

@@ -14,17 +14,15 @@ import (
 )
 
 // The host shares this machine's disk, but has its own HOME and PATH. The CLIs
-// are hidden locally, so they can only have run there.
+// are not installed locally, so they can only have run there.
 func TestSSH(t *testing.T) {
 	t.Parallel()
-	pinned.Need(t, "claude")
-	pinned.Need(t, "codex")
 	w := newWorld(t, "[llm]\nmax_concurrent = 32")
 	home := t.TempDir()
 	w.Write(home+"/.local/bin/operator", "#!/bin/sh\nexec '"+rig.Binary(t)+"' \"$@\"")
 	w.Write(home+"/.local/bin/there", "#!/bin/sh\necho \"$HOME $PWD $1\"")
 	w.Write(home+"/work/.keep", "")
-	host := sshtest.Start(t, append(pinned.Env(t, home, w.Mock.URL), "GORACE="+w.Getenv("GORACE")))
+	host := sshtest.Start(t, append(pinned.Env(t, home, w.Mock.URL, "claude", "codex"), "GORACE="+w.Getenv("GORACE")))
 
 	w.Setenv("PATH", host.Bin+":"+w.Getenv("PATH"))
 	config := filepath.Join(w.ConfigDir, "config.toml")

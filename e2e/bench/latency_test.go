@@ -44,7 +44,6 @@ func bareFirstText(b *testing.B, w *rig.World) time.Duration {
 }
 
 func BenchmarkFirstText(b *testing.B) {
-	pinned.Need(b, "claude")
 	w := newWorld(b)
 	s := settledStudio(b, w)
 	took := map[string]times{}
@@ -139,7 +138,6 @@ func followPeer(b *testing.B, p *peer, sessions, count int) times {
 }
 
 func BenchmarkToken(b *testing.B) {
-	pinned.Need(b, "claude")
 	for _, streams := range []int{1, 20} {
 		b.Run(fmt.Sprint(streams, "streams"), func(b *testing.B) {
 			w := newWorld(b)

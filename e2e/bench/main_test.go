@@ -46,7 +46,7 @@ func stamper() {
 
 // newWorld uses the private Postgres, whose commits are durable, unlike the tests' shared one.
 func newWorld(b *testing.B) *rig.World {
-	w := rig.New(b, rig.PrivatePostgres(), rig.Config("[llm]\nmax_concurrent = 100\n"))
+	w := rig.New(b, rig.PrivatePostgres(), rig.Tools("claude", "codex", "gemini"), rig.Config("[llm]\nmax_concurrent = 100\n"))
 	self, err := os.Executable()
 	check(b, err)
 	w.Write(w.ConfigDir+"/tools/stamper.json",

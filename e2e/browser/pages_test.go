@@ -62,7 +62,8 @@ func populate(w *rig.World, b *tab) map[string]string {
 		"overview": "/", "fleet": "/fleet", "search": "/fleet?q=idempotent", "new-flow": "/fleet?new=flow", "new-play": "/fleet?new=play",
 		"inbox": "/inbox", "request": "/requests/" + settled, "tools": "/tools", "runners": "/runners",
 		"tickets": "/tickets", "schedules": "/schedules?new=agent&every=6h", "missing": "/runs/run_none",
-		"run": "/runs/" + agent, "details": "/runs/" + agent + "?view=details", "failed": "/runs/" + failed, "card": "/runs/" + waiting,
+		"schedule": "/schedules/" + schedule.Header.Get("Operator-Schedule-Id"),
+		"run":      "/runs/" + agent, "details": "/runs/" + agent + "?view=details", "failed": "/runs/" + failed, "card": "/runs/" + waiting,
 		"changes": "/runs/" + review + "?view=changes", "flow": "/runs/" + flow, "wide-flow": "/runs/" + wide,
 		"artifact": "/runs/" + flow + "/artifacts/synthesis.md",
 	}

@@ -6,91 +6,86 @@ import (
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
-	"operator/e2e/pinned"
 	"operator/e2e/rig"
 	"operator/store"
 )
 
-func eachTool(t *testing.T, check func(t *testing.T, tool string)) {
+func TestReleaseCheck(t *testing.T) {
 	t.Parallel()
-	t.Run("demo", func(t *testing.T) { check(t, "demo") })
-	t.Run("claude", func(t *testing.T) {
-		pinned.Need(t, "claude")
-		check(t, "claude")
-	})
+	for _, tool := range []string{"demo", "claude"} {
+		t.Run(tool, func(t *testing.T) { releaseCheck(t, tool) })
+	}
 }
 
-func TestReleaseCheck(t *testing.T) {
-	eachTool(t, func(t *testing.T, tool string) {
-		w, b := start(t)
-		b.visit("/fleet")
-		b.openDock()
-		b.choose("#d-tool", tool)
-		b.say("Reply with exactly: operator-ready")
-		b.turnsEnded(1)
-		b.see("#dock [data-role=assistant]", "operator-ready")
-		run := b.dockRun()
-		b.see(row(run, "completed"), "operator-ready")
+func releaseCheck(t *testing.T, tool string) {
+	w, b := start(t, rig.Tools(tool))
+	b.visit("/fleet")
+	b.openDock()
+	b.choose("#d-tool", tool)
+	b.say("Reply with exactly: operator-ready")
+	b.turnsEnded(1)
+	b.see("#dock [data-role=assistant]", "operator-ready")
+	run := b.dockRun()
+	b.see(row(run, "completed"), "operator-ready")
 
-		b.reload()
-		b.see("#dock [data-role=assistant]", "operator-ready")
+	b.reload()
+	b.see("#dock [data-role=assistant]", "operator-ready")
 
-		// Text is on the page, unfinished, while its turn still runs.
-		b.say("slow: 600")
-		b.until(`document.querySelector('#dock .tail')?.textContent.length > 10`)
-		partial := eval[string](b, `document.querySelector('#dock .tail').textContent.trim()`)
-		b.see("#dock [data-turn-id][data-status=running]", "slow")
-		b.click("#dock button", "Stop")
-		b.turnsEnded(2)
-		b.see("#dock [data-role=assistant]", partial)
+	// Text is on the page, unfinished, while its turn still runs.
+	b.say("slow: 600")
+	b.until(`document.querySelector('#dock .tail')?.textContent.length > 10`)
+	partial := eval[string](b, `document.querySelector('#dock .tail').textContent.trim()`)
+	b.see("#dock [data-turn-id][data-status=running]", "slow")
+	b.click("#dock button", "Stop")
+	b.turnsEnded(2)
+	b.see("#dock [data-role=assistant]", partial)
 
-		write := "write: " + w.Path("note.txt") + " hello"
-		b.say(write)
-		b.see("#dock .card", "Permission required")
-		b.see("#dock .card .diff .add", "hello")
-		b.click("#dock .card button", "Deny")
-		b.turnsEnded(3)
-		b.see("#dock [data-state=denied]", "note.txt")
-		if w.Exists("note.txt") {
-			t.Fatal("a denied write happened")
-		}
-		b.say(write)
-		b.click("#dock .card button", "Allow")
-		b.turnsEnded(4)
-		contains(t, w.Read("note.txt"), "hello")
+	write := "write: " + w.Path("note.txt") + " hello"
+	b.say(write)
+	b.see("#dock .card", "Permission required")
+	b.see("#dock .card .diff .add", "hello")
+	b.click("#dock .card button", "Deny")
+	b.turnsEnded(3)
+	b.see("#dock [data-state=denied]", "note.txt")
+	if w.Exists("note.txt") {
+		t.Fatal("a denied write happened")
+	}
+	b.say(write)
+	b.click("#dock .card button", "Allow")
+	b.turnsEnded(4)
+	contains(t, w.Read("note.txt"), "hello")
 
-		b.say("history")
-		b.turnsEnded(5)
-		b.see("#dock [data-role=assistant] li", "Reply with exactly: operator-ready")
+	b.say("history")
+	b.turnsEnded(5)
+	b.see("#dock [data-role=assistant] li", "Reply with exactly: operator-ready")
 
-		b.say("run: sleep 601")
-		b.click("#dock .card button", "Allow")
-		rig.Eventually(t, "the command runs", func() bool { return w.Running("sleep 601") })
-		b.click("#dock button", "Stop")
-		b.turnsEnded(6)
-		b.see("#dock .turn-end:last-child", "Turn stopped")
-		if w.Running("sleep 601") {
-			t.Error("the command outlived Stop")
-		}
+	b.say("run: sleep 601")
+	b.click("#dock .card button", "Allow")
+	rig.Eventually(t, "the command runs", func() bool { return w.Running("sleep 601") })
+	b.click("#dock button", "Stop")
+	b.turnsEnded(6)
+	b.see("#dock .turn-end:last-child", "Turn stopped")
+	if w.Running("sleep 601") {
+		t.Error("the command outlived Stop")
+	}
 
-		b.click(row(run, "cancelled"), "")
-		b.see("#main h2", "Continue this run")
-		b.fill("#p-prompt", "history")
-		b.click("#main button", "Resume")
-		b.see("#main [role=status]", "Follow-up accepted")
-		b.see("#main [data-role=assistant] li", "run: sleep 601")
-		b.see(row(run, "completed"), "")
-		b.turnsEnded(7)
-		b.until(`document.querySelector(document.querySelector('#main [role=status] a').hash).dataset.status === 'completed'`)
+	b.click(row(run, "cancelled"), "")
+	b.see("#main h2", "Continue this run")
+	b.fill("#p-prompt", "history")
+	b.click("#main button", "Resume")
+	b.see("#main [role=status]", "Follow-up accepted")
+	b.see("#main [data-role=assistant] li", "run: sleep 601")
+	b.see(row(run, "completed"), "")
+	b.turnsEnded(7)
+	b.until(`document.querySelector(document.querySelector('#main [role=status] a').hash).dataset.status === 'completed'`)
 
-		// Both transcripts were built by the stream, and a reload must draw the same.
-		const logs = `[...document.querySelectorAll('.log')].map(log => log.innerText).join('\n')`
-		streamed := eval[string](b, logs)
-		b.reload()
-		if reloaded := eval[string](b, logs); reloaded != streamed {
-			t.Errorf("streamed:\n%s\n\nreloaded:\n%s", streamed, reloaded)
-		}
-	})
+	// Both transcripts were built by the stream, and a reload must draw the same.
+	const logs = `[...document.querySelectorAll('.log')].map(log => log.innerText).join('\n')`
+	streamed := eval[string](b, logs)
+	b.reload()
+	if reloaded := eval[string](b, logs); reloaded != streamed {
+		t.Errorf("streamed:\n%s\n\nreloaded:\n%s", streamed, reloaded)
+	}
 }
 
 func TestReleaseCheckWithoutJavaScript(t *testing.T) {
@@ -121,7 +116,7 @@ func TestReleaseCheckWithoutJavaScript(t *testing.T) {
 	reloadAt := func(status store.Status) {
 		t.Helper()
 		w.WaitStatus(run, status)
-		b.until(`location.reload() ?? true`)
+		b.until(`(document.body.replaceChildren(), location.reload()) ?? true`) // so that no click lands on the old page
 		b.see(row(run, string(status)), "")
 	}
 	for _, decision := range []string{"Deny", "Allow"} {
@@ -138,7 +133,8 @@ func TestReleaseCheckWithoutJavaScript(t *testing.T) {
 	resume("run: sleep 602")
 	b.click("#main .card button", "Allow")
 	rig.Eventually(t, "the command runs", func() bool { return w.Running("sleep 602") })
-	b.click("#main a", "Hold it still")
+	b.see(`.refreshing a[href*="refresh=off"]`, "Hold it still")
+	b.open("/runs/" + run + "?refresh=off") // a click could be lost to a refresh
 	b.seeNo(".refreshing")
 	b.click("#main button", "Stop")
 	b.see("#main .turn-end", "Turn stopped")
@@ -158,8 +154,7 @@ func TestReleaseCheckWithoutJavaScript(t *testing.T) {
 }
 
 func TestClaudesQuestionPlanAndOperatorTools(t *testing.T) {
-	pinned.Need(t, "claude")
-	w, b := start(t)
+	w, b := start(t, rig.Tools("claude"))
 	other := b.studio.Submit("Reply with exactly: elsewhere")
 	w.WaitStatus(other, store.Completed)
 	b.openDock()

@@ -10,7 +10,7 @@ import (
 	"operator/store/localpg"
 )
 
-// withoutRealTools keeps version checks from spending seconds on the pinned CLIs.
+// withoutRealTools points each built-in tool at a program that does not exist.
 const withoutRealTools = "[llm]\nclaude.path = \"/none/claude\"\ncodex.path = \"/none/codex\"\ngemini.path = \"/none/gemini\"\n"
 
 func TestDoctor(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"strings"
 	"testing"
 
-	"operator/e2e/pinned"
 	"operator/e2e/rig"
 	"operator/store"
 )
@@ -33,8 +32,7 @@ func TestRequestsAreAskedOnTheTerminalAndInTheInbox(t *testing.T) {
 }
 
 func TestQuestionsAndPlans(t *testing.T) {
-	pinned.Need(t, "claude")
-	w := world(t)
+	w := world(t, rig.Tools("claude"))
 	const question = `call: AskUserQuestion {"questions":[{"question":"Which colour?","header":"Colour","multiSelect":false,` +
 		`"options":[{"label":"Crimson","description":"warm"},{"label":"Teal","description":"cool"}]}]}`
 	p := w.Terminal("agent", "claude", "--permissions", "all", question+"\n"+question+"\ncall: EnterPlanMode\ncall: ExitPlanMode")

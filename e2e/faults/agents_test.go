@@ -63,27 +63,12 @@ func (tr *trial) startRunner(cmd *exec.Cmd) *rig.Process {
 	return p
 }
 
-// withoutRaceDetector returns a binary that stores a flood in seconds, where the
-// detector takes minutes. It is built as a release is, to share that build's cache.
-func withoutRaceDetector(t *testing.T) string {
-	if !raceDetector() {
-		return rig.Binary(t)
-	}
-	path := filepath.Join(t.TempDir(), "operator")
-	build := exec.Command("go", "build", "-trimpath", "-buildvcs=false", "-ldflags=-w", "-o", path, "operator")
-	build.Env = append(build.Environ(), "CGO_ENABLED=0")
-	if output, err := build.CombinedOutput(); err != nil {
-		t.Fatalf("%v\n%s", err, output)
-	}
-	return path
-}
-
 func TestAgentFloods(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
 	flooding := tr.tool("text", `yes "$(printf '%0999d' 0)" | head -c 1073741824`)
 	tr.serve("--no-runner")
-	runner := tr.startRunner(exec.Command(withoutRaceDetector(t), "runner"))
+	runner := tr.runner(tr.World)
 	run := tr.submit("/runs", "flood", flooding...)
 	tr.waitRows(1, `FROM events WHERE type = 'message'`)
 	tr.wantStillServing()
@@ -149,9 +134,7 @@ func TestAgentMisbehaves(t *testing.T) {
 				t.Errorf("the agent put %d bytes into Operator's log", logged)
 			}
 			tr.check()
-			if !raceDetector() {
-				tr.wantPeakUnder(tr.studio.Process, 300)
-			}
+			tr.wantPeakUnder(tr.studio.Process, 300)
 		})
 	}
 }

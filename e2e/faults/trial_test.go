@@ -17,16 +17,6 @@ import (
 	"operator/store/localpg"
 )
 
-// demoOnly hides the real agents, whose health checks would slow every restart.
-const demoOnly = `
-[llm.claude]
-path = "/nonexistent/claude"
-[llm.codex]
-path = "/nonexistent/codex"
-[llm.gemini]
-path = "/nonexistent/gemini"
-`
-
 // trial is a World, and a record of all that Operator told its user there.
 type trial struct {
 	*rig.World
@@ -47,7 +37,7 @@ type trial struct {
 }
 
 func newTrial(t *testing.T, options ...rig.Option) *trial {
-	w := rig.New(t, append(options, rig.Config(demoOnly))...)
+	w := rig.New(t, options...)
 	url := w.DatabaseURL
 	if url == "" {
 		server, err := localpg.Open(t.Context(), w.State, nil)
@@ -66,7 +56,7 @@ func newTrial(t *testing.T, options ...rig.Option) *trial {
 
 // otherHost returns a World that shares nothing with the others but the database.
 func (tr *trial) otherHost() *rig.World {
-	w := rig.New(tr.t, rig.Database(tr.DatabaseURL), rig.Config(demoOnly))
+	w := rig.New(tr.t, rig.Database(tr.DatabaseURL))
 	tr.worlds = append(tr.worlds, w)
 	return w
 }

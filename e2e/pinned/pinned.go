@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"testing"
 )
 
@@ -42,26 +43,17 @@ func File(tb testing.TB, name string) string {
 	return path
 }
 
-// Need skips the test, or fails it when CI=true, unless the pinned claude,
-// codex or gemini is installed.
-func Need(tb testing.TB, cli string) {
-	tb.Helper()
-	if _, err := exec.LookPath("node"); err != nil {
-		missing(tb, "node", "install Node.js 20 or later, then run `"+install+"`")
-	}
-	File(tb, filepath.Join(".bin", cli))
-}
-
-// Env returns a whole environment, with nothing inherited, in which each CLI
-// talks to the mock at mockURL. It writes their settings into home, replacing
-// any that are there.
-func Env(tb testing.TB, home, mockURL string) []string {
+// Env returns a whole environment, with nothing inherited, that has those of
+// the tools that are pinned CLIs, talking to the mock at mockURL. It writes their
+// settings into home, replacing any that are there. If one is not installed the
+// test skips, or fails when CI=true.
+func Env(tb testing.TB, home, mockURL string, tools ...string) []string {
 	tb.Helper()
 	write(tb, filepath.Join(home, ".codex", "config.toml"), fmt.Sprintf(codexConfig, mockURL+"/v1"))
 	write(tb, filepath.Join(home, ".gemini", "settings.json"), geminiSettings)
 	return []string{
 		"HOME=" + home,
-		"PATH=" + bin(tb) + ":/usr/bin:/bin",
+		"PATH=" + bin(tb, tools) + ":/usr/bin:/bin",
 		"TMPDIR=" + tb.TempDir(),
 
 		"ANTHROPIC_BASE_URL=" + mockURL,
@@ -81,20 +73,21 @@ func Env(tb testing.TB, home, mockURL string) []string {
 
 // bin makes the first folder of PATH. Every CLI that the rest of PATH could
 // supply has an entry there, so an unpinned copy is never found.
-func bin(tb testing.TB) string {
+func bin(tb testing.TB, tools []string) string {
 	tb.Helper()
 	dir := tb.TempDir()
-	if node, err := exec.LookPath("node"); err == nil {
+	node, err := exec.LookPath("node")
+	if err == nil {
 		check(tb, os.Symlink(node, filepath.Join(dir, "node")))
 	}
 	for _, cli := range clis {
-		pinned, link := modules(filepath.Join(".bin", cli)), filepath.Join(dir, cli)
-		switch {
-		case executable(pinned):
-			check(tb, os.Symlink(pinned, link))
+		switch link := filepath.Join(dir, cli); {
+		case slices.Contains(tools, cli) && err != nil:
+			missing(tb, "node", "install Node.js 20 or later, then run `"+install+"`")
+		case slices.Contains(tools, cli):
+			check(tb, os.Symlink(File(tb, filepath.Join(".bin", cli)), link))
 		case executable("/usr/bin/"+cli) || executable("/bin/"+cli):
-			refusal := fmt.Sprintf("#!/bin/sh\necho 'the pinned %s is missing; run %s' >&2\nexit 127\n", cli, install)
-			check(tb, os.WriteFile(link, []byte(refusal), 0o755))
+			check(tb, os.WriteFile(link, []byte("#!/bin/sh\necho 'this test did not ask for "+cli+"' >&2\nexit 127\n"), 0o755))
 		}
 	}
 	return dir

@@ -30,6 +30,10 @@ const binaryVariable = "OPERATOR_TEST_BINARY"
 
 var buildDir string
 
+// Instrumented passes the tests' race detector on to the binary. That makes each
+// of its processes some five times slower, so it suits tests that start few.
+var Instrumented bool
+
 // Main runs a package's tests, and is what its TestMain calls.
 func Main(m *testing.M) int {
 	defer func() { os.RemoveAll(buildDir) }()
@@ -52,11 +56,14 @@ var build = sync.OnceValues(func() (path string, err error) {
 		return "", err
 	}
 	path = filepath.Join(buildDir, "operator")
-	args := []string{"build", "-buildvcs=false", "-ldflags=-w", "-o", path}
-	if info, ok := debug.ReadBuildInfo(); ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
-		args = append(args, "-race")
+	// These are the settings of a release, so that the two share their compiled packages.
+	mode, cgo := "-trimpath", "0"
+	if info, ok := debug.ReadBuildInfo(); Instrumented && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+		mode, cgo = "-race", "1"
 	}
-	if output, err := exec.Command("go", append(args, "operator")...).CombinedOutput(); err != nil {
+	cmd := exec.Command("go", "build", mode, "-buildvcs=false", "-ldflags=-w", "-o", path, "operator")
+	cmd.Env = append(cmd.Environ(), "CGO_ENABLED="+cgo)
+	if output, err := cmd.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("go build: %w\n%s", err, output)
 	}
 	return path, nil

@@ -36,6 +36,7 @@ type World struct {
 	tb      testing.TB
 	root    string
 	private bool
+	tools   []string
 
 	mu      sync.Mutex
 	started []*Process
@@ -51,6 +52,10 @@ func PrivatePostgres() Option { return func(w *World) { w.private = true } }
 
 // Database shares another World's database, as a second machine would.
 func Database(url string) Option { return func(w *World) { w.DatabaseURL = url } }
+
+// Tools installs pinned CLIs. A World has none unless it asks, because every
+// studio checks each one's version, and Gemini takes seconds to answer.
+func Tools(names ...string) Option { return func(w *World) { w.tools = names } }
 
 // Config writes config.toml.
 func Config(toml string) Option {
@@ -76,14 +81,14 @@ func New(tb testing.TB, options ...Option) *World {
 	check(tb, os.Symlink(binary, filepath.Join(bin, "operator")))
 	w.Write(filepath.Join(w.Home, ".gitconfig"), "[user]\nname = Test\nemail = test@example.com\n[init]\ndefaultBranch = main\n")
 
-	w.Env = append(pinned.Env(tb, w.Home, w.Mock.URL), w.marker(),
+	for _, option := range options {
+		option(w)
+	}
+	w.Env = append(pinned.Env(tb, w.Home, w.Mock.URL, w.tools...), w.marker(),
 		"OPERATOR_HOME="+w.State, "OPERATOR_TOKEN="+w.Token, "OPERATOR_TOOL=demo", "OPERATOR_ADDR=127.0.0.1:0",
 		// A file catches the reports of detached and supervised processes too.
 		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(root, "race"))
 	w.Setenv("PATH", bin+":"+w.Getenv("PATH"))
-	for _, option := range options {
-		option(w)
-	}
 	if !w.private {
 		if w.DatabaseURL == "" {
 			w.DatabaseURL = pgtest.URL(tb)

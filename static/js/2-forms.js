@@ -20,6 +20,20 @@
   });
   on('input', '[data-draft]', (_, field) => saveDraft(field));
 
+  // Choosing another kind of run draws its form anew, which must not put the run back in the default directory.
+  let chosen;
+  const settings = () => $$('.opener :is(.field > input, select, [type=checkbox])');
+  on('click', '.opener .segments a', () => chosen = { form: $('.opener form'), fields: settings() });
+  whenRendered(() => {
+    if (!chosen || chosen.form.isConnected) return;
+    for (const field of $('.opener form')?.id === chosen.form.id ? settings() : []) {
+      const old = chosen.fields.find(other => other.name === field.name);
+      if (old) Object.assign(field, { value: old.value, checked: old.checked });
+    }
+    chosen = null;
+    $('#when')?.dispatchEvent(new Event('input'));
+  });
+
   on('keydown', 'textarea', (event, field) => {
     const submits = 'enter' in field.dataset ? !event.shiftKey : event.ctrlKey || event.metaKey;
     if (event.key !== 'Enter' || !submits || composing(event)) return;

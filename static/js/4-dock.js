@@ -43,15 +43,19 @@
   const post = async (path, fields) => {
     const response = await fetch(url(path), { method: 'POST', headers: { 'HX-Request': 'true' }, body: new URLSearchParams(fields) })
       .catch(() => { throw new Error(unreachable); });
+    if (response.status === 401) location.reload();
     if (!response.ok) throw new Error(causeIn(await response.text()) || unreachable);
   };
+  // The cookie is the whole browser's, so a tab that missed a change must not go on sending the old mode.
+  const otherTabs = new BroadcastChannel('operator-auto-allow ' + url(''));
+  otherTabs.onmessage = ({ data }) => { if ($('#d-auto')) $('#d-auto').checked = data; };
   // Changes go out in order, and the box never shows a mode that the server refused.
   let changes = Promise.resolve();
   on('change', '#d-auto', (_, box) => {
     const ticked = box.checked, run = $('#dock-body').dataset.run;
     changes = changes
       .then(() => run && post(`runs/${run}/permissions`, { permissions: ticked ? 'all' : 'ask' }))
-      .then(() => post('dock', { auto_allow: ticked }).catch(error => toast(error.message)), error => {
+      .then(() => post('dock', { auto_allow: ticked }).then(() => otherTabs.postMessage(ticked), error => toast(error.message)), error => {
         box.checked = !ticked;
         toast(error.message);
       });

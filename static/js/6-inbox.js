@@ -18,6 +18,17 @@
   // A double click's second half would land on the card that came next.
   on('click', '[data-allow]', event => { if (event.detail > 1) event.preventDefault(); });
 
+  // When cards come or go, a click on its way to one Allow must not land on another.
+  let places = [];
+  const allows = () => $$('[data-allow]').map(button => ({ button, box: button.getBoundingClientRect() }));
+  const overlap = (a, b) => a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
+  document.addEventListener('htmx:before:swap', () => places = allows());
+  document.addEventListener('htmx:after:swap', () => {
+    for (const { button, box } of places.length ? allows() : []) {
+      if (places.some(place => place.button !== button && overlap(place.box, box))) button.animate({ opacity: [.3, 1], pointerEvents: ['none', 'none'] }, 600);
+    }
+  });
+
   // A question that takes one answer takes either an option or the person's own words.
   on('input', '.question input', (_, input) => {
     const inputs = $$('input', input.closest('.question'));

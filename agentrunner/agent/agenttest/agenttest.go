@@ -34,12 +34,13 @@ type Agent struct {
 
 	tb     testing.TB
 	driver agent.Driver
+	clis   []string
 }
 
-// New returns an agent that a shell script starts.
-func New(tb testing.TB, driver agent.Driver, tool, script string) *Agent {
-	a := &Agent{tb: tb, driver: driver, Home: tb.TempDir(), Mock: mock.Start(tb)}
-	a.Env = pinned.Env(tb, a.Home, a.Mock.URL)
+// New returns an agent that a shell script starts, with some pinned CLIs on its PATH.
+func New(tb testing.TB, driver agent.Driver, tool, script string, clis ...string) *Agent {
+	a := &Agent{tb: tb, driver: driver, clis: clis, Home: tb.TempDir(), Mock: mock.Start(tb)}
+	a.Env = pinned.Env(tb, a.Home, a.Mock.URL, clis...)
 	dir, err := filepath.EvalSymlinks(tb.TempDir())
 	if err != nil {
 		tb.Fatal(err)
@@ -53,8 +54,7 @@ func New(tb testing.TB, driver agent.Driver, tool, script string) *Agent {
 // Pinned returns an agent that is one of the pinned CLIs, talking to the mock.
 func Pinned(tb testing.TB, driver agent.Driver, command string) *Agent {
 	tool, _, _ := strings.Cut(command, " ")
-	pinned.Need(tb, tool)
-	return New(tb, driver, tool, command)
+	return New(tb, driver, tool, command, tool)
 }
 
 // Getenv reads the agent's environment.
@@ -114,7 +114,7 @@ func (a *Agent) Move() {
 		a.tb.Fatal(err)
 	}
 	a.Home = a.tb.TempDir()
-	a.Env = pinned.Env(a.tb, a.Home, a.Mock.URL)
+	a.Env = pinned.Env(a.tb, a.Home, a.Mock.URL, a.clis...)
 	a.Write(a.SessionFile(), string(data))
 }
 
