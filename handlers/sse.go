@@ -111,17 +111,3 @@ func message(id, html string) string {
 	}
 	return id + "data: " + strings.ReplaceAll(html, "\n", "\ndata: ") + "\n\n"
 }
-
-// eachBatch passes on a run's events past a cursor until there are no more, and returns the new cursor.
-func (s *Server) eachBatch(ctx context.Context, runID string, after int64, use func([]store.Event) error) (int64, error) {
-	for {
-		events, more, err := s.store.EventsAfter(ctx, runID, after)
-		if err != nil || len(events) == 0 {
-			return after, err
-		}
-		after = events[len(events)-1].Seq
-		if err := use(events); err != nil || !more {
-			return after, err
-		}
-	}
-}

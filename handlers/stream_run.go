@@ -18,7 +18,6 @@ type script struct {
 	*Server
 	runID string
 	until string
-	after int64
 	// run is the state read before the latest events, and cards are the requests shown so far.
 	run   store.Run
 	cards map[string]bool
@@ -32,16 +31,16 @@ func (s *Server) runEvents(w http.ResponseWriter, r *http.Request) error {
 		return store.Refuse(store.Invalid, "until must be idle or input, not %q.", c.until)
 	}
 	cursor := cmp.Or(r.Header.Get("Last-Event-ID"), r.FormValue("after"), "0")
-	var err error
-	if c.after, err = strconv.ParseInt(cursor, 10, 64); err != nil || c.after < 0 {
+	after, err := strconv.ParseInt(cursor, 10, 64)
+	if err != nil || after < 0 {
 		return store.Refuse(store.Invalid, "after must be the id of an event, not %q.", cursor)
 	}
-	watcher := s.store.Watch(store.TopicEvents(c.runID), store.TopicState(c.runID))
-	defer watcher.Close()
+	log := s.store.Follow(c.runID, after, store.TopicState(c.runID))
+	defer log.Close()
 	if c.run, err = s.store.Run(r.Context(), c.runID); err != nil {
 		return err
 	}
-	return s.serveStream(w, r, ": beat\n\n", func(ctx context.Context, out *stream) error { return c.follow(ctx, out, watcher) })
+	return s.serveStream(w, r, ": beat\n\n", func(ctx context.Context, out *stream) error { return c.follow(ctx, out, log) })
 }
 
 func (c *script) finished() bool {
@@ -49,21 +48,20 @@ func (c *script) finished() bool {
 }
 
 // follow reads the state before the events, so that it never ends ahead of them.
-func (c *script) follow(ctx context.Context, out *stream, watcher *store.Watcher) (err error) {
+func (c *script) follow(ctx context.Context, out *stream, log *store.Log) (err error) {
 	for {
-		c.after, err = c.eachBatch(ctx, c.runID, c.after, func(events []store.Event) error { return c.send(ctx, out, events) })
-		if err != nil {
+		if err := log.Read(ctx, c.run.LastSeq, func(events []store.Event) error { return c.send(ctx, out, events) }); err != nil {
 			return err
 		}
 		if c.finished() {
 			return c.finish(ctx, out)
 		}
 		select {
-		case <-watcher.C:
+		case <-log.C:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		if watcher.Changed()[store.TopicState(c.runID)] {
+		if log.Changed()[store.TopicState(c.runID)] {
 			if c.run, err = c.store.Run(ctx, c.runID); err != nil {
 				return err
 			}

@@ -127,9 +127,8 @@ func (t *tab) orGone(f feed, replacement func(context.Context) (templ.Component,
 	}
 }
 
-// follow calls update now and after each change, with at least pace between calls.
-func (t *tab) follow(ctx context.Context, pace time.Duration, topics []store.Topic, update func() error) error {
-	watcher := t.store.Watch(topics...)
+// follow calls update now and after each change, with at least pace between calls. It closes the watcher.
+func (t *tab) follow(ctx context.Context, pace time.Duration, watcher *store.Watcher, update func() error) error {
 	defer watcher.Close()
 	for {
 		start := time.Now()
@@ -150,7 +149,7 @@ func (t *tab) follow(ctx context.Context, pace time.Duration, topics []store.Top
 func (t *tab) regions(pace time.Duration, load func(context.Context) ([]views.Region, error), topics ...store.Topic) feed {
 	return func(ctx context.Context, out *stream) error {
 		seed, sent := maphash.MakeSeed(), map[string]uint64{}
-		return t.follow(ctx, pace, topics, func() error {
+		return t.follow(ctx, pace, t.store.Watch(topics...), func() error {
 			regions, err := load(ctx)
 			if err != nil {
 				return err
@@ -177,8 +176,9 @@ func (t *tab) regions(pace time.Duration, load func(context.Context) ([]views.Re
 // transcript sends a branch's events, each batch with the cursors of both runs as its id.
 func (t *tab) transcript(scope views.Scope, runID, branchID string, after int64) feed {
 	return func(ctx context.Context, out *stream) error {
-		return t.follow(ctx, 0, []store.Topic{store.TopicEvents(runID)}, func() (err error) {
-			after, err = t.eachBatch(ctx, runID, after, func(events []store.Event) error {
+		log := t.store.Follow(runID, after)
+		return t.follow(ctx, 0, log.Watcher, func() error {
+			return log.Read(ctx, 0, func(events []store.Event) error {
 				last := events[len(events)-1].Seq
 				events = slices.DeleteFunc(events, func(e store.Event) bool { return e.BranchID != "" && e.BranchID != branchID })
 				html, err := views.Render(ctx, views.Apply(scope, events))
@@ -192,7 +192,6 @@ func (t *tab) transcript(scope views.Scope, runID, branchID string, after int64)
 				}
 				return out.writeLocked(message(fmt.Sprintf("%d.%d", t.cursors[views.InPage], t.cursors[views.InDock]), html))
 			})
-			return err
 		})
 	}
 }

@@ -152,7 +152,13 @@ func (tx *txn) emit(events ...Event) {
 		}
 		tx.notify(TopicEvents(e.RunID))
 	}
-	tx.exec(`
+	type start struct {
+		RunID string    `db:"id"`
+		Seq   int64     `db:"base"`
+		At    time.Time `db:"now"`
+	}
+	last := map[string]*start{}
+	for _, s := range all[start](tx, `
 		WITH batch AS (
 			SELECT *, row_number() OVER (PARTITION BY run_id ORDER BY n) AS place
 			FROM unnest($1::text[], $2::text[], $3::bool[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[])
@@ -160,10 +166,21 @@ func (tx *txn) emit(events ...Event) {
 		), taken AS (
 			UPDATE runs SET last_seq = last_seq + c.n FROM (SELECT run_id, count(*) AS n FROM batch GROUP BY run_id) c
 			WHERE id = ANY($1) AND id = c.run_id RETURNING id, last_seq - c.n AS base
+		), stored AS (
+			INSERT INTO events (run_id, seq, item, opens, type, branch_id, turn_id, body, words)
+			SELECT run_id, base + place, item, opens, type, branch_id, turn_id, body, nullif(words, '')::tsvector
+			FROM batch JOIN taken ON id = run_id
 		)
-		INSERT INTO events (run_id, seq, item, opens, type, branch_id, turn_id, body, words)
-		SELECT run_id, base + place, item, opens, type, branch_id, turn_id, body, nullif(words, '')::tsvector
-		FROM batch JOIN taken ON id = run_id`, runs, items, opens, types, branches, turns, bodies, words)
+		SELECT id, base, now() FROM taken`, runs, items, opens, types, branches, turns, bodies, words) {
+		last[s.RunID] = &s
+	}
+	for i, e := range events {
+		if s := last[e.RunID]; s != nil {
+			s.Seq++
+			e.Seq, e.At = s.Seq, s.At
+			tx.hand(e, bodies[i])
+		}
+	}
 	if closed != nil {
 		tx.exec(`DELETE FROM events WHERE item = ANY($1) AND type IN ('delta', 'block')`, closed)
 	}

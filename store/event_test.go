@@ -2,6 +2,7 @@ package store
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"reflect"
 	"strings"
 	"testing"
@@ -49,6 +50,54 @@ func TestReplayFromAnyPointEqualsAReload(t *testing.T) {
 	}
 	deltas, _ := list[int](ctx, f.Store, `SELECT seq FROM events WHERE type = 'delta'`)
 	want(t, "deltas left in the store", len(deltas), 0)
+}
+
+// Two stores write to one run, so a Log is handed some events and has to fetch others.
+func TestLogHasWhatTheDatabaseHas(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	turn, other := f.start("work"), f.open()
+	log := f.Follow(turn.RunID, 0)
+	defer log.Close()
+	var read []Event
+	keep := func(events []Event) error {
+		read = append(read, events...)
+		return nil
+	}
+	random := rand.New(rand.NewPCG(1, 0))
+	for n := int64(1); n < 600; n += 2 {
+		writer := f.Store
+		if random.IntN(10) == 0 {
+			writer = other
+		}
+		text := []string{"word", "\x00\xff\xfe", strings.Repeat("x", handedBytes)}[random.IntN(12)%10%3]
+		f.ok(writer.Append(ctx, entries(turn, n, text)))
+		if random.IntN(2) == 0 && n/100%3 != 1 { // and at times the reader falls far behind
+			f.ok(log.Read(ctx, 0, keep))
+		}
+	}
+	run, err := f.Run(ctx, turn.RunID)
+	f.ok(err)
+	f.ok(log.Read(ctx, run.LastSeq, keep))
+	stored, _, _ := f.EventsAfter(ctx, turn.RunID, 0)
+	rest, _, _ := f.EventsAfter(ctx, turn.RunID, stored[len(stored)-1].Seq)
+	want(t, "the log equals the database", reflect.DeepEqual(read, append(stored, rest...)), true)
+}
+
+func TestLogNeedsNoQueryForWhatThisProcessCommitted(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	turn := f.start("work")
+	log := f.Follow(turn.RunID, 0)
+	defer log.Close()
+	<-log.C // the listener has connected
+	f.ok(log.Read(ctx, 0, func([]Event) error { return nil }))
+	f.ok(f.Append(ctx, entries(turn, 1, "word")))
+	f.Abandon()
+	var read []Event
+	f.ok(log.Read(ctx, 0, func(events []Event) error {
+		read = events
+		return nil
+	}))
+	want(t, "the text", Fold(read)[0].Tail, "word")
 }
 
 func TestTranscriptPagesCoverEveryItemOnce(t *testing.T) {

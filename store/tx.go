@@ -19,6 +19,7 @@ type txn struct {
 	q      sqlx.ExtContext
 	err    error
 	topics []Topic
+	handed map[Topic][]Event
 }
 
 // change runs fn in a transaction and announces its topics once it has committed.
@@ -52,8 +53,10 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, fn func(tx
 	if tx.err != nil {
 		return tx.err
 	}
-	err = sqlTx.Commit()
-	s.hub.wake(tx.topics) // also after an error, since the commit may have gone through
+	if err = sqlTx.Commit(); err != nil {
+		tx.handed = nil
+	}
+	s.hub.wake(tx.topics, tx.handed) // also after an error, since the commit may have gone through
 	return err
 }
 

@@ -51,6 +51,7 @@ type Watcher struct {
 	hub     *hub
 	topics  []Topic
 	changed map[Topic]bool
+	log     *Log
 }
 
 // Watch starts watching topics. The caller closes the Watcher.
@@ -130,7 +131,7 @@ func (h *hub) listen() {
 				topics = append(topics, Topic(word))
 			}
 			if len(topics) > 0 && topics[0] != Topic(h.origin) {
-				h.wake(topics[1:])
+				h.wake(topics[1:], nil)
 			}
 		}
 	})
@@ -147,11 +148,12 @@ func (h *hub) payloads(topics []Topic) (payloads []string) {
 	return payloads
 }
 
-func (h *hub) wake(topics []Topic) {
+// wake signals topics. committed has all the new events of some of them.
+func (h *hub) wake(topics []Topic, committed map[Topic][]Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, topic := range topics {
-		h.signal(topic)
+		h.signal(topic, committed[topic])
 	}
 }
 
@@ -159,13 +161,16 @@ func (h *hub) wakeAll() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for topic := range h.watchers {
-		h.signal(topic)
+		h.signal(topic, nil)
 	}
 }
 
-func (h *hub) signal(topic Topic) {
+func (h *hub) signal(topic Topic, events []Event) {
 	for w := range h.watchers[topic] {
 		w.changed[topic] = true
+		if w.log != nil {
+			w.log.hand(events)
+		}
 		select {
 		case w.signal <- struct{}{}:
 		default:

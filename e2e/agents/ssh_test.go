@@ -26,7 +26,7 @@ func TestSSH(t *testing.T) {
 
 	w.Setenv("PATH", host.Bin+":"+w.Getenv("PATH"))
 	config := filepath.Join(w.ConfigDir, "config.toml")
-	w.Write(config, w.Read(config)+fmt.Sprintf("[hosts.box]\nssh = %q\nworkdir = '~/work'\n[hosts.stranger]\nssh = %q\n", host.Destination, sshtest.Untrusted))
+	w.Write(config, w.Read(config)+fmt.Sprintf("\n[hosts.box]\nssh = %q\nworkdir = '~/work'\n[hosts.stranger]\nssh = %q\n", host.Destination, sshtest.Untrusted))
 	w.Write(w.ConfigDir+"/tools/there.json", `{"tool_name": "there", "command_template": "there \"$(cat {{prompt_file}})\""}`)
 	w.Write(w.ConfigDir+"/tools/nowhere.json", `{"tool_name": "nowhere", "command_template": "nowhere"}`)
 	studio := w.Studio()

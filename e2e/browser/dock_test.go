@@ -188,6 +188,10 @@ func TestAutoAllow(t *testing.T) {
 	b.see("#dock [data-state=allowed]", "automatic")
 	b.turnsEnded(1)
 
+	other := b.another()
+	other.visit("/runs/" + b.dockRun())
+	other.seeValue("#p-permissions", "all")
+	other.see("#d-auto:checked", "")
 	b.reload()
 	b.resize(390, 800)
 	b.see("#d-auto:checked", "")
@@ -195,6 +199,8 @@ func TestAutoAllow(t *testing.T) {
 	b.see("#dock .call .busy", "until")
 	b.click("#d-auto", "")
 	b.seeNo("#d-auto")
+	other.seeValue("#p-permissions", "ask") // or its next message would bring the mode back
+	other.seeNo("#d-auto:checked")
 	w.WaitRun(b.dockRun(), "the live turn asks again", func(s store.RunState) bool { return s.InFlight[0].Permissions == store.ModeAsk })
 	w.Write("go", "")
 	b.see("#dock .card", "three.txt")

@@ -105,6 +105,22 @@ func TestInboxByKeyboardAndNotifications(t *testing.T) {
 	b.see("#request .diff .add", "2")
 }
 
+func TestAllowIgnoresClicksWhileItTakesAnothersPlace(t *testing.T) {
+	w, b := start(t)
+	first := w.WaitRequest(b.studio.Submit("run: echo first"))
+	w.WaitRequest(b.studio.Submit("run: echo second"))
+	b.visit("/inbox")
+	b.seeCount(".card", "", 2)
+	b.until(`!document.addEventListener('htmx:after:swap', () => {
+		const buttons = document.querySelectorAll('[data-allow]');
+		if (buttons.length === 1) window.clicks ??= getComputedStyle(buttons[0]).pointerEvents;
+	})`)
+	b.studio.Act("/requests/" + first.ID + "/deny")
+	b.until(`window.clicks === 'none'`)
+	b.click(".card button", "Allow")
+	b.see("#trail [data-state=allowed]", "echo second")
+}
+
 func TestHiddenTabCountsRequestsAndCatchesUp(t *testing.T) {
 	_, b := start(t)
 	b.visit("/inbox")
@@ -139,7 +155,12 @@ func TestTwelveTabsCanAllAllow(t *testing.T) {
 
 func TestFlowPage(t *testing.T) {
 	w, b := start(t)
-	b.visit("/fleet?new=flow")
+	w.Write("sub/file", "")
+	b.visit("/fleet?new=agent")
+	b.fill("#new-run [name=cwd]", w.Path("sub"))
+	b.click("#new-run a", "Flow")
+	b.see("#main button", "Start flow")
+	b.seeValue("#new-run [name=cwd]", w.Path("sub"))
 	b.fill("#new-prompt", `{"ops":[{"id":"first","task":"run: true\nReply with exactly: <b>one</b>"},`+
 		`{"id":"second","task":"run: false","depends_on":["first"]}]}`)
 	b.click("#main button", "Start flow")
@@ -275,6 +296,8 @@ func TestPairedTicketAndSchedule(t *testing.T) {
 	b.see(".firings li", "Completed")
 	b.click("[data-schedule-id] button", "Disable")
 	b.see("[data-enabled=false]", "")
+	b.click("#main a", "Details and all firings")
+	b.see("#schedule .verbatim", "Reply with exactly: nightly")
 	b.click(".firings a", "Open run")
 	b.see("#main [data-role=assistant]", "nightly")
 }
