@@ -14,12 +14,14 @@ import (
 
 const (
 	maxToolOutput = 256 << 10
-	maxTurnOutput = 256 << 20
 	// maxMessage is where a message goes on in a new one, which bounds every event and page.
 	maxMessage = 256 << 10
 	// eventOverhead counts toward a turn's limit, so that a flood of empty events ends too.
 	eventOverhead = 100
 )
+
+// maxTurnOutput is a variable so that a test can reach it quickly.
+var maxTurnOutput = 256 << 20
 
 var errFlood = ending{store.Failed, "The agent's output passed the limit of 256 MiB for one turn, so it was ended."}
 

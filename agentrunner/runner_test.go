@@ -188,3 +188,15 @@ func TestLinkedProjectIsTheSameProject(t *testing.T) {
 		t.Errorf("got %+v, %v", project, err)
 	}
 }
+
+func TestFloodFailsTheTurnAtTheLimit(t *testing.T) {
+	limit := maxTurnOutput
+	t.Cleanup(func() { maxTurnOutput = limit })
+	maxTurnOutput = 300 << 10
+	f := newFixture(t)
+	f.ok(replaceFile(f.config.ConfigDir, "tools/echo.json", private, []byte(`{"tool_name": "echo", "command_template": "yes ..."}`)))
+	f.loadTools()
+	if _, turn := f.begin(store.NewRun{Tool: "echo", Prompt: "go"}); turn.Status != store.Failed || turn.Reason != errFlood.reason {
+		t.Errorf("the turn is %s: %s", turn.Status, turn.Reason)
+	}
+}

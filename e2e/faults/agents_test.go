@@ -63,6 +63,7 @@ func (tr *trial) startRunner(cmd *exec.Cmd) *rig.Process {
 	return p
 }
 
+// A soak lets the flood reach the limit of a turn; otherwise it is stopped on the way.
 func TestAgentFloods(t *testing.T) {
 	t.Parallel()
 	tr := newTrial(t)
@@ -74,11 +75,14 @@ func TestAgentFloods(t *testing.T) {
 	tr.wantStillServing()
 
 	// Storing 256 MiB can outlast one wait, so each wait is only for progress.
-	for state := tr.RunState(run); !state.Run.Status.Ended(); {
+	for state := tr.RunState(run); soak && !state.Run.Status.Ended(); {
 		seen := state.Run.LastSeq
 		state = tr.WaitRun(run, "the flood to go on", func(now store.RunState) bool { return now.Run.LastSeq > seen+500 || now.Run.Status.Ended() })
 	}
-	if reason := tr.WaitStatus(run, store.Failed).Run.Reason; !strings.Contains(reason, "256 MiB") {
+	if !soak {
+		tr.studio.Act("/runs/" + run + "/stop")
+		tr.WaitStatus(run, store.Cancelled)
+	} else if reason := tr.WaitStatus(run, store.Failed).Run.Reason; !strings.Contains(reason, "256 MiB") {
 		t.Errorf("the reason does not name the limit: %q", reason)
 	}
 	tr.check()

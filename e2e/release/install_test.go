@@ -54,7 +54,7 @@ func TestInstallFromClone(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	run(t, clone, nil, "git", "clone", "--quiet", "--depth=1", "file://"+root, ".")
 	// With the settings of dist.sh, the two builds share their compiled packages.
-	run(t, clone, []string{"GOBIN=" + bin, "CGO_ENABLED=0", "GOFLAGS=-trimpath"}, "go", "install", ".")
+	run(t, clone, []string{"GOBIN=" + bin, "CGO_ENABLED=0"}, "go", "install", "-trimpath", ".")
 	must(t, os.RemoveAll(clone))
 	useAsEachUser(t, filepath.Join(bin, "operator"), "operator ")
 }
