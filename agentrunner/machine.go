@@ -78,7 +78,7 @@ func (r *Runner) publish(ctx context.Context) error {
 	r.health.publishing.Lock()
 	defer r.health.publishing.Unlock()
 	machine := r.machine()
-	machine.Playbooks = r.Playbooks(r.config.DefaultDir)
+	machine.Playbooks = playbook.List(r.config.DefaultDir, r.playbookDir())
 	return r.store.PublishMachine(ctx, machine)
 }
 
@@ -99,14 +99,6 @@ func (r *Runner) machine() store.Machine {
 			Source: skipped.File, Skipped: true, Checked: true, Reason: skipped.Cause})
 	}
 	return m
-}
-
-// Playbooks lists the playbooks that a run in dir could use.
-func (r *Runner) Playbooks(dir string) (found []store.Playbook) {
-	for _, entry := range playbook.List(dir, r.playbookDir()) {
-		found = append(found, store.Playbook{Name: entry.Name, Description: entry.Description, Source: entry.Source, Problem: entry.Problem})
-	}
-	return found
 }
 
 func (r *Runner) playbookDir() string { return filepath.Join(r.config.ConfigDir, "playbooks") }

@@ -12,7 +12,6 @@ import (
 
 	"operator/agentrunner/playbook"
 	"operator/cli/config"
-	"operator/store"
 )
 
 func (a *app) playCommand() *cobra.Command {
@@ -128,14 +127,9 @@ func (a *app) playListCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			type listed struct {
-				store.Playbook
-				Args []playbook.Arg `json:"args"`
-			}
-			var books []listed
+			books := playbook.List(dir, a.playbookDir())
 			rows := []row{cells(bold, "NAME", "SOURCE", "ARGUMENTS", "DESCRIPTION")}
-			for _, e := range playbook.List(dir, a.playbookDir()) {
-				books = append(books, listed{store.Playbook{Name: e.Name, Description: e.Description, Source: e.Source, Problem: e.Problem}, orEmpty(e.Args)})
+			for _, e := range books {
 				var flags []string
 				for _, arg := range e.Args {
 					flags = append(flags, "--"+arg.Name)

@@ -48,9 +48,20 @@ type Tool struct {
 type Playbook struct {
 	Name        string `json:"name"`
 	Description string `json:"description"`
-	Source      string `json:"source"`
+	// Source is user, built-in or project.
+	Source string        `json:"source"`
+	Args   []PlaybookArg `json:"args"`
 	// Problem says why it cannot be used.
 	Problem string `json:"problem,omitempty"`
+}
+
+// PlaybookArg is a value that a playbook takes.
+type PlaybookArg struct {
+	Name     string `json:"name"`
+	Type     string `json:"type"` // string, int, float or bool
+	Default  string `json:"default"`
+	Help     string `json:"help"`
+	Required bool   `json:"required"` // it has no default
 }
 
 // CanonicalTool returns the name under which a tool is stored.

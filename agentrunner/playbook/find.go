@@ -14,6 +14,8 @@ import (
 
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
+
+	"operator/store"
 )
 
 const maxFileBytes = 1 << 20
@@ -23,15 +25,6 @@ var ErrNotFound = errors.New("no such playbook")
 
 //go:embed builtin/*.playbook.yaml
 var builtin embed.FS
-
-// Entry describes one playbook file.
-type Entry struct {
-	Name        string
-	Description string
-	Source      string // user, built-in or project
-	Args        []Arg
-	Problem     string // why it cannot be run
-}
 
 // folder is one place that holds playbooks.
 type folder struct {
@@ -88,13 +81,13 @@ func (f folder) entries() ([]fs.DirEntry, error) {
 
 // List describes every playbook by name, the unusable ones too. A user's
 // playbook replaces a built-in one.
-func List(projectDir, userDir string) []Entry {
+func List(projectDir, userDir string) []store.Playbook {
 	files, release := find(projectDir, userDir)
 	defer release()
-	var entries []Entry
+	var entries []store.Playbook
 	first := map[string]string{}
 	for _, f := range files {
-		entry := Entry{Name: f.name, Source: f.source}
+		entry := store.Playbook{Name: f.name, Source: f.source, Args: []store.PlaybookArg{}}
 		if source, taken := first[f.name]; taken {
 			if f.source != "built-in" {
 				entry.Problem = fmt.Sprintf("%s: there is already a %s playbook of that name; rename this one", f, source)
@@ -106,11 +99,14 @@ func List(projectDir, userDir string) []Entry {
 		if p, err := f.load(); err != nil {
 			entry.Problem = err.Error()
 		} else {
-			entry.Description, entry.Args = p.Description, p.Args
+			entry.Description = p.Description
+			for _, arg := range p.Args {
+				entry.Args = append(entry.Args, store.PlaybookArg(arg))
+			}
 		}
 		entries = append(entries, entry)
 	}
-	slices.SortStableFunc(entries, func(a, b Entry) int { return strings.Compare(a.Name, b.Name) })
+	slices.SortStableFunc(entries, func(a, b store.Playbook) int { return strings.Compare(a.Name, b.Name) })
 	return entries
 }
 

@@ -13,6 +13,7 @@ import (
 	"strconv"
 	"strings"
 
+	"operator/store"
 	"operator/store/plan"
 )
 
@@ -32,13 +33,7 @@ type Playbook struct {
 }
 
 // Arg is a value that a playbook takes and writes as {Name}.
-type Arg struct {
-	Name     string `json:"name"`
-	Type     string `json:"type"` // string, int, float or bool
-	Default  string `json:"default"`
-	Help     string `json:"help"`
-	Required bool   `json:"required"` // it has no default
-}
+type Arg store.PlaybookArg
 
 // parse checks a value against the argument's type.
 func (a Arg) parse(value string) (string, error) {

@@ -194,6 +194,7 @@ func TestFlowPage(t *testing.T) {
 	w.Write(".operator/playbooks/greet.playbook.yaml", "name: greet\nargs:\n  who: {type: string}\nprompt: Greet {who}\n")
 	b.visit("/fleet?new=play")
 	b.click("#new-run label", "audit")
+	b.see("#new-run .argument", "the part of the project to audit")
 	b.fill("#new-run [name=playbook]:not([type])", "greet")
 	b.fill("#new-run [name=args]", "who=everyone")
 	b.fill("#new-run [name=show]", "welcome")
