@@ -49,7 +49,7 @@ func (s *Store) Fleet(ctx context.Context, f Filter) (fleet Fleet, err error) {
 		return fleet, err
 	}
 	limit := min(cmp.Or(max(f.Limit, 0), 50), 500)
-	err = s.view(ctx, func(tx *txn) error {
+	err = s.view(unprepared(ctx), func(tx *txn) error {
 		query := searchQuery(f.Query)
 		if query == "" && strings.TrimSpace(f.Query) != "" {
 			return nil

@@ -7,9 +7,15 @@ import (
 )
 
 // preparing makes connections that keep their statements prepared, because
-// planning one of ours costs more than running it. Read-only transactions are
-// left out: they hold the lists and searches, whose best plan depends on the values.
+// planning one of ours costs more than running it.
 type preparing struct{ driver.Connector }
+
+type unpreparedKey struct{}
+
+// unprepared is for statements whose best plan depends on their values.
+func unprepared(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unpreparedKey{}, true)
+}
 
 // pqConn is what lib/pq's connections offer to database/sql.
 type pqConn interface {
@@ -32,7 +38,6 @@ type pqStmt interface {
 type preparingConn struct {
 	pqConn
 	statements map[string]pqStmt
-	readOnly   bool
 }
 
 var errDriver = errors.New("lib/pq lacks a method that the store needs")
@@ -49,18 +54,8 @@ func (p preparing) Connect(ctx context.Context) (driver.Conn, error) {
 	return &preparingConn{pqConn: full, statements: map[string]pqStmt{}}, nil
 }
 
-func (c *preparingConn) BeginTx(ctx context.Context, options driver.TxOptions) (driver.Tx, error) {
-	c.readOnly = options.ReadOnly
-	return c.pqConn.BeginTx(ctx, options)
-}
-
-func (c *preparingConn) ResetSession(ctx context.Context) error {
-	c.readOnly = false
-	return c.pqConn.ResetSession(ctx)
-}
-
 func (c *preparingConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if c.readOnly || len(args) == 0 {
+	if ctx.Value(unpreparedKey{}) != nil || len(args) == 0 {
 		return c.pqConn.ExecContext(ctx, query, args)
 	}
 	stmt, err := c.prepared(ctx, query)
@@ -71,7 +66,7 @@ func (c *preparingConn) ExecContext(ctx context.Context, query string, args []dr
 }
 
 func (c *preparingConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if c.readOnly || len(args) == 0 {
+	if ctx.Value(unpreparedKey{}) != nil || len(args) == 0 {
 		return c.pqConn.QueryContext(ctx, query, args)
 	}
 	stmt, err := c.prepared(ctx, query)

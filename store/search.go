@@ -42,7 +42,7 @@ func (tx *txn) search(conditions string, args []any, limit int) []Row {
 	if len(rows) == limit {
 		return rows
 	}
-	tx.exec(`SET LOCAL enable_seqscan = off; SET LOCAL max_parallel_workers_per_gather = 0`)
+	tx.exec(`SET LOCAL max_parallel_workers_per_gather = 0`)
 	return all[Row](tx, `SELECT `+runColumns+`, r.urgency FROM (
 			SELECT run_id AS id FROM turn_words WHERE `+matches+` UNION SELECT id FROM runs WHERE `+matches+`
 			UNION SELECT id FROM runs r WHERE NOT archived AND `+active+`

@@ -174,7 +174,7 @@ func (tr *trial) answer() {
 // attend answers requests for a time.
 func (tr *trial) attend(d time.Duration) {
 	tr.t.Helper()
-	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(min(10*time.Millisecond, time.Until(end))) {
+	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(min(30*time.Millisecond, time.Until(end))) {
 		tr.answer()
 	}
 }

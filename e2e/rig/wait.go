@@ -21,12 +21,13 @@ func Eventually(tb testing.TB, what string, condition func() bool) {
 }
 
 func holds(condition func() bool) bool {
-	deadline := time.Now().Add(Patience)
-	for pause := 2 * time.Millisecond; !condition(); pause = min(2*pause, 50*time.Millisecond) {
-		if time.Now().After(deadline) {
+	for start := time.Now(); !condition(); {
+		waited := time.Since(start)
+		if waited > Patience {
 			return false
 		}
-		time.Sleep(pause)
+		// Asking often would take the processor from what is waited for.
+		time.Sleep(min(5*time.Millisecond+waited/3, 400*time.Millisecond))
 	}
 	return true
 }

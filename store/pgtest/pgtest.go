@@ -25,7 +25,7 @@ import (
 )
 
 var settings = []string{
-	"fsync=off", "synchronous_commit=off", "full_page_writes=off",
+	"fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off",
 	"max_connections=500", "shared_buffers=128MB", "log_min_error_statement=error",
 }
 
