@@ -28,7 +28,7 @@ soak:
 
 # Measure speed beside the bare CLI and the peer
 bench pattern=".":
-    npm ci --prefix e2e/bench/peer --loglevel error
+    npm install --prefix e2e/bench/peer --loglevel error
     e2e/bench/run.sh '{{pattern}}'
 
 # Build release archives and checksums in dist/

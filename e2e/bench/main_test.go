@@ -9,7 +9,7 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"regexp"
+	"path/filepath"
 	"slices"
 	"strconv"
 	"strings"
@@ -23,34 +23,15 @@ import (
 	"operator/store/localpg"
 )
 
-func TestMain(m *testing.M) {
-	if len(os.Args) > 1 && os.Args[1] == "stamper" {
-		stamper()
-		return
-	}
-	os.Exit(rig.Main(m))
-}
-
-// stamper is a text tool that takes the mock's "stamp: COUNT MS" without the weight of a real agent.
-func stamper() {
-	var count, ms int
-	if _, err := fmt.Scanf("stamp: %d %d", &count, &ms); err != nil {
-		os.Exit(2)
-	}
-	ticks := time.Tick(time.Duration(ms) * time.Millisecond)
-	for range count {
-		<-ticks
-		fmt.Printf("t%d ", time.Now().UnixNano())
-	}
-}
+func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 
 // newWorld uses the private Postgres, whose commits are durable, unlike the tests' shared one.
 func newWorld(b *testing.B) *rig.World {
 	w := rig.New(b, rig.PrivatePostgres(), rig.Tools("claude", "codex", "gemini"), rig.Config("[llm]\nmax_concurrent = 100\n"))
-	self, err := os.Executable()
+	stamper, err := filepath.Abs("stamper.pl")
 	check(b, err)
 	w.Write(w.ConfigDir+"/tools/stamper.json",
-		fmt.Sprintf(`{"tool_name": "stamper", "command_template": "%s stamper", "prompt_via": "stdin", "detection": {"program": %[1]q}}`, self))
+		fmt.Sprintf(`{"tool_name": "stamper", "command_template": %q, "prompt_via": "stdin", "detection": {"program": "perl"}}`, stamper))
 	b.ReportMetric(0, "ns/op")
 	return w
 }
@@ -101,20 +82,22 @@ func events(b *testing.B, s *rig.Studio, run string) io.ReadCloser {
 	return open(b, s.Request(http.MethodGet, "/runs/"+run+"/events?until=idle"))
 }
 
-var stampPattern = regexp.MustCompile(`\bt\d{19}\b`)
-
 // stamp is when a piece of text was written, and when it was first read.
 type stamp struct{ written, read time.Time }
 
 // readStamps reads until it has seen limit different stamps, or the stream ends.
 func readStamps(stream io.Reader, limit int) (stamps []stamp) {
-	seen := map[string]bool{}
+	const digits = 19
+	seen := map[int64]bool{}
 	for lines := bufio.NewReaderSize(stream, 64<<10); len(stamps) < limit; {
 		line, err := lines.ReadString('\n')
 		now := time.Now()
-		for _, text := range stampPattern.FindAllString(line, -1) {
-			if nanos, _ := strconv.ParseInt(text[1:], 10, 64); !seen[text] {
-				seen[text], stamps = true, append(stamps, stamp{time.Unix(0, nanos), now})
+		for text := range strings.SplitSeq(line, "t") {
+			if len(text) < digits || text[0] != '1' {
+				continue
+			}
+			if nanos, err := strconv.ParseInt(text[:digits], 10, 64); err == nil && !seen[nanos] {
+				seen[nanos], stamps = true, append(stamps, stamp{time.Unix(0, nanos), now})
 			}
 		}
 		if err != nil {

@@ -25,7 +25,7 @@ func startPeer(b *testing.B, w *rig.World) *peer {
 	binary, err := filepath.Abs("peer/node_modules/.bin/opencode")
 	check(b, err)
 	if _, err := os.Stat(binary); err != nil {
-		b.Skip("the peer is missing; run `npm ci --prefix e2e/bench/peer`")
+		b.Fatal("the peer is missing; run `npm install --prefix e2e/bench/peer`")
 	}
 	cmd := exec.Command(binary, "serve", "--hostname", "127.0.0.1", "--port", "0")
 	cmd.Dir = w.Project
