@@ -4,8 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"time"
-
-	"github.com/lib/pq"
 )
 
 // EventType says what an event does to its item.
@@ -135,55 +133,13 @@ func (tx *txn) events(query string, args ...any) []Event {
 	return events
 }
 
-// emit appends events to the logs of runs that the transaction has locked.
+// emit appends Operator's own events to the logs of runs that the transaction has locked.
 func (tx *txn) emit(events ...Event) {
-	var runs, items, types, branches, turns, bodies, words, closed pq.StringArray
-	var opens pq.BoolArray
-	for _, e := range events {
-		body, err := json.Marshal(e.Body)
-		if err != nil {
-			tx.err = err
-		}
-		runs, items, types = append(runs, e.RunID), append(items, e.Item), append(types, string(e.Type))
-		branches, turns, opens = append(branches, e.BranchID), append(turns, e.TurnID), append(opens, e.Opens)
-		bodies, words = append(bodies, string(body)), append(words, searchVector(e.searchText()))
-		if e.Type == EventMessage && !e.Opens {
-			closed = append(closed, e.Item)
-		}
-		tx.notify(TopicEvents(e.RunID))
-	}
-	type start struct {
-		RunID string    `db:"id"`
-		Seq   int64     `db:"base"`
-		At    time.Time `db:"now"`
-	}
-	last := map[string]*start{}
-	for _, s := range all[start](tx, `
-		WITH batch AS (
-			SELECT *, row_number() OVER (PARTITION BY run_id ORDER BY n) AS place
-			FROM unnest($1::text[], $2::text[], $3::bool[], $4::text[], $5::text[], $6::text[], $7::text[], $8::text[])
-				WITH ORDINALITY AS b (run_id, item, opens, type, branch_id, turn_id, body, words, n)
-		), taken AS (
-			UPDATE runs SET last_seq = last_seq + c.n FROM (SELECT run_id, count(*) AS n FROM batch GROUP BY run_id) c
-			WHERE id = ANY($1) AND id = c.run_id RETURNING id, last_seq - c.n AS base
-		), stored AS (
-			INSERT INTO events (run_id, seq, item, opens, type, branch_id, turn_id, body, words)
-			SELECT run_id, base + place, item, opens, type, branch_id, turn_id, body, nullif(words, '')::tsvector
-			FROM batch JOIN taken ON id = run_id
-		)
-		SELECT id, base, now() FROM taken`, runs, items, opens, types, branches, turns, bodies, words) {
-		last[s.RunID] = &s
-	}
+	entries := make([]Entry, len(events))
 	for i, e := range events {
-		if s := last[e.RunID]; s != nil {
-			s.Seq++
-			e.Seq, e.At = s.Seq, s.At
-			tx.hand(e, bodies[i])
-		}
+		entries[i].Event = e
 	}
-	if closed != nil {
-		tx.exec(`DELETE FROM events WHERE item = ANY($1) AND type IN ('delta', 'block')`, closed)
-	}
+	tx.insert(entries, nil)
 }
 
 // Notice adds a line about the whole run to its log.

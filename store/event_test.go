@@ -23,11 +23,46 @@ func TestRepeatedBatchAddsNothingTwice(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	turn := f.start("work")
 	batch := entries(turn, 1, "a", "\x00", "c")
-	f.ok(f.Append(ctx, batch[:3]))
+	f.ok(f.Append(ctx, batch[:2]))
+	f.ok(f.Append(ctx, batch[1:3]))
 	f.ok(f.Append(ctx, batch))
 	items, err := f.Items(ctx, turn.RunID, "")
 	f.ok(err)
 	want(t, "the text", items[1].Tail, "a\x00c")
+}
+
+// Text is stored by one statement, which starts before the lock that it waits for is free.
+func TestTextThatWaitedForItsRunSeesWhatHappenedMeanwhile(t *testing.T) {
+	for name, c := range map[string]struct {
+		meanwhile func(tx *txn, run Run, turn Turn, text []Entry)
+		want      string
+	}{
+		"a notice":       {func(tx *txn, run Run, _ Turn, _ []Entry) { tx.notice(run.ID, "news") }, "ab"},
+		"the same batch": {func(tx *txn, _ Run, _ Turn, text []Entry) { tx.insert(text, nil) }, "ab"},
+		"the turn's end": {func(tx *txn, run Run, turn Turn, _ []Entry) { tx.endTurn(run, turn, Outcome{Status: Cancelled}) }, "a"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			f, ctx := newFixture(t), t.Context()
+			turn := f.start("work")
+			batch := entries(turn, 1, "a", "b")
+			f.ok(f.Append(ctx, batch[:2]))
+			appended := make(chan error, 1)
+			f.ok(f.changeRun(ctx, turn.RunID, func(tx *txn, run Run) error {
+				go func() { appended <- f.Append(ctx, batch[2:]) }()
+				for tx.err == nil && !tx.exists(`SELECT FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))`) {
+					time.Sleep(time.Millisecond)
+				}
+				c.meanwhile(tx, run, turn, batch[2:])
+				return nil
+			}))
+			f.ok(<-appended)
+			items, err := f.Items(ctx, turn.RunID, "")
+			f.ok(err)
+			want(t, "the text", items[1].Text+items[1].Tail, c.want)
+			late, _ := list[int](ctx, f.Store, `SELECT seq FROM events WHERE type = 'delta' AND seq > (SELECT max(seq) FROM events WHERE type = 'end')`)
+			want(t, "deltas after the end", len(late), 0)
+		})
+	}
 }
 
 func TestReplayFromAnyPointEqualsAReload(t *testing.T) {

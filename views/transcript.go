@@ -14,6 +14,9 @@ import (
 // htmx finds all of a message's targets before it swaps any, so each item's
 // events are first folded into one change.
 func Apply(scope Scope, events []store.Event) templ.Component {
+	if len(events) == 1 && events[0].Type == store.EventDelta { // by far the most common batch
+		return extendMessage(scope, store.Item{Event: events[0], Tail: events[0].Text})
+	}
 	var changes []templ.Component
 	if opened := store.Fold(events); opened != nil {
 		changes = append(changes, appendItems(scope, opened))
