@@ -47,7 +47,7 @@ func BenchmarkFirstText(b *testing.B) {
 	w := newWorld(b)
 	s := settledStudio(b, w)
 	took := map[string]times{}
-	for range 25 {
+	for range 60 {
 		took["bare"] = append(took["bare"], bareFirstText(b, w))
 		for name, kind := range map[string]string{"agent": "agent", "dock": "operator"} {
 			start := time.Now()
@@ -156,18 +156,17 @@ func BenchmarkToken(b *testing.B) {
 	}
 }
 
-// The agent has the Allow before its shell can read the clock, so this is an upper bound.
 func BenchmarkAllow(b *testing.B) {
 	const allows = 100
 	w := newWorld(b)
 	s := settledStudio(b, w)
-	run := s.Submit(strings.Repeat("run: date +%s%N >> times\n", allows))
+	run := s.Submit("ask", "tool", "asker")
 	var sent []time.Time
 	for range allows {
 		req := s.Request(http.MethodPost, "/requests/"+w.WaitRequest(run).ID+"/allow")
 		sent = append(sent, time.Now())
 		s.Do(req)
-		rig.Eventually(b, "the command", func() bool { return len(strings.Fields(w.Read("times"))) == len(sent) })
+		rig.Eventually(b, "the answer", func() bool { return len(strings.Fields(w.Read("times"))) == len(sent) })
 	}
 	var took times
 	for i, text := range strings.Fields(w.Read("times")) {

@@ -28,10 +28,12 @@ func TestMain(m *testing.M) { os.Exit(rig.Main(m)) }
 // newWorld uses the private Postgres, whose commits are durable, unlike the tests' shared one.
 func newWorld(b *testing.B) *rig.World {
 	w := rig.New(b, rig.PrivatePostgres(), rig.Tools("claude", "codex", "gemini"), rig.Config("[llm]\nmax_concurrent = 100\n"))
-	stamper, err := filepath.Abs("stamper.pl")
-	check(b, err)
-	w.Write(w.ConfigDir+"/tools/stamper.json",
-		fmt.Sprintf(`{"tool_name": "stamper", "command_template": %q, "prompt_via": "stdin", "detection": {"program": "perl"}}`, stamper))
+	for name, protocol := range map[string]string{"stamper": "text", "asker": "claude"} {
+		script, err := filepath.Abs(name + ".pl")
+		check(b, err)
+		w.Write(w.ConfigDir+"/tools/"+name+".json", fmt.Sprintf(
+			`{"tool_name": %q, "protocol": %q, "command_template": %q, "prompt_via": "stdin", "detection": {"program": "perl"}}`, name, protocol, script))
+	}
 	b.ReportMetric(0, "ns/op")
 	return w
 }

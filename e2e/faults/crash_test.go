@@ -149,9 +149,19 @@ func frozenInsideTransaction(t *testing.T) {
 	tr := newTrial(t)
 	tr.serve("--no-runner")
 	runner := tr.runner(tr.World)
-	run := tr.start("stamp: 3000 2\nslow: 600")
-	tr.waitShown(run)
-	freezeWhen(t, runner, func() bool { return tr.count(openTransactions) > 0 })
+	run := tr.start("run: touch started; until [ -e go ]; do sleep 0.05; done\nslow: 600", "permissions", "all")
+	rig.Eventually(t, "the command", func() bool { return tr.Exists("started") })
+
+	// Holding the run stops the runner in the transaction that stores the command's result.
+	holder, err := tr.db.Begin()
+	must(t, err)
+	_, err = holder.Exec(`SELECT FROM runs FOR SHARE`)
+	must(t, err)
+	tr.Write("go", "")
+	tr.waitRows(1, `FROM pg_stat_activity WHERE datname = current_database() AND wait_event_type = 'Lock' AND query LIKE '%FOR UPDATE%'`)
+	runner.Signal(syscall.SIGSTOP)
+	must(t, holder.Rollback())
+	tr.waitRows(1, openTransactions)
 	tr.takeOver(run, runner)
 }
 

@@ -10,8 +10,8 @@ import (
 	"sync/atomic"
 )
 
-// lastMessages is the size of the Execute and Sync that end a statement.
-const lastMessages = 15
+// syncSize is the size of the Sync that ends a statement, and with it the statement's own transaction.
+const syncSize = 5
 
 // relay stands between Operator and its database, and can cut a connection at a commit.
 type relay struct {
@@ -77,7 +77,7 @@ func (r *relay) pass(from, to net.Conn, toServer bool) {
 			return
 		}
 		if toServer && r.stall.Load() && stampPattern.Match(buffer[:n]) && r.stall.Swap(false) {
-			n -= lastMessages
+			n -= syncSize
 		}
 		if _, err := to.Write(buffer[:n]); err != nil {
 			return
