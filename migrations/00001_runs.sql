@@ -152,11 +152,13 @@ CREATE INDEX events_by_item ON events (item);
 -- The distinct words of each ended turn. Indexing these rather than events keeps
 -- the index small, and its upkeep away from streaming.
 CREATE TABLE turn_words (
-    run_id text COLLATE "C" NOT NULL REFERENCES runs ON DELETE CASCADE,
-    words  tsvector NOT NULL
+    run_id    text COLLATE "C" NOT NULL REFERENCES runs ON DELETE CASCADE,
+    first_seq bigint NOT NULL,
+    last_seq  bigint NOT NULL,
+    words     tsvector NOT NULL
 );
 ALTER TABLE turn_words ALTER words SET STORAGE MAIN;
-CREATE INDEX turn_words_by_run ON turn_words (run_id);
+CREATE INDEX turn_words_by_run ON turn_words (run_id, last_seq);
 CREATE INDEX turn_words_words ON turn_words USING gin (words);
 
 CREATE TABLE requests (

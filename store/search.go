@@ -17,12 +17,13 @@ const (
 
 // indexTurn makes an ended turn searchable. Until then, search reads its events.
 func (tx *txn) indexTurn(turn Turn) {
-	tx.exec(`INSERT INTO turn_words SELECT $1, array_to_tsvector(array_agg(word)) FROM (
+	tx.exec(`WITH span AS (SELECT min(seq) AS first, (SELECT last_seq FROM runs WHERE id = $1) AS last FROM events WHERE item = $2)
+		INSERT INTO turn_words SELECT $1, first, last, array_to_tsvector(array_agg(word)) FROM span, (
 			SELECT word, (row_number() OVER () - 1) / $4 AS part FROM (
 				SELECT DISTINCT word COLLATE "C" FROM (
 					SELECT unnest(tsvector_to_array(words)) AS word FROM events
-					WHERE run_id = $1 AND turn_id = $2 AND seq >= (SELECT min(seq) FROM events WHERE item = $2) LIMIT $3
-				) w) w) w GROUP BY part`, turn.RunID, turn.ID, indexedWords, wordsPerRow)
+					WHERE run_id = $1 AND turn_id = $2 AND seq >= (SELECT first FROM span) LIMIT $3
+				) w) w) w GROUP BY part, first, last`, turn.RunID, turn.ID, indexedWords, wordsPerRow)
 }
 
 // search returns the first runs whose title, or one of whose turns, matches the
@@ -49,16 +50,24 @@ func (tx *txn) search(conditions string, args []any, limit int) []Row {
 		) m, LATERAL (SELECT * FROM runs r WHERE r.id = m.id AND `+conditions+` OFFSET 0) r`+page, args...)
 }
 
-// addPassages quotes, for each run, the best of its latest events with any word of the query.
+// addPassages quotes, for each run, the best event of its latest turn that matches.
+// Only an active run may match in a turn that is not indexed yet.
 func (tx *txn) addPassages(rows []Row, query string) {
 	ids := make([]string, len(rows))
 	for i, row := range rows {
 		ids[i] = row.ID
 	}
 	allWords := searchQuery(query)
-	for _, e := range tx.events(`SELECT `+eventColumns+` FROM unnest($1::text[]) AS r (id), LATERAL (
-			SELECT * FROM (SELECT * FROM events WHERE run_id = r.id AND words @@ $3::tsquery ORDER BY seq DESC LIMIT 20) e
-			ORDER BY words @@ $2::tsquery DESC, seq DESC LIMIT 1) e`, texts(ids), allWords, strings.ReplaceAll(allWords, "&", "|")) {
+	for _, e := range tx.events(`SELECT `+eventColumns+` FROM runs r LEFT JOIN LATERAL (
+			SELECT first_seq, last_seq FROM (SELECT * FROM turn_words WHERE run_id = r.id ORDER BY last_seq DESC OFFSET 0) w
+			WHERE words @@ $2::tsquery LIMIT 1
+		) turn ON true, LATERAL (
+			SELECT * FROM (
+				SELECT * FROM events WHERE run_id = r.id AND words @@ $3::tsquery
+				AND seq BETWEEN coalesce(turn.first_seq, CASE WHEN r.urgency > 0 THEN 0 END) AND coalesce(turn.last_seq, r.last_seq)
+				ORDER BY seq DESC LIMIT 20
+			) e ORDER BY words @@ $2::tsquery DESC, seq DESC LIMIT 1
+		) e WHERE r.id = ANY($1)`, texts(ids), allWords, strings.ReplaceAll(allWords, "&", "|")) {
 		rows[slices.Index(ids, e.RunID)].Passage = passage(e.searchText(), query)
 	}
 }

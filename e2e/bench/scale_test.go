@@ -2,19 +2,21 @@ package bench
 
 import (
 	_ "embed"
-	"fmt"
 	"io"
 	"net/http"
 	"strconv"
 	"strings"
 	"testing"
 	"time"
+
+	"operator/e2e/rig"
 )
 
 //go:embed seed.sql
 var seed string
 
 func BenchmarkScale(b *testing.B) {
+	const tenth, whole = 10_000, 100_000
 	pages := [][2]string{
 		{"overview", "/"},
 		{"fleet", "/fleet"},
@@ -27,32 +29,29 @@ func BenchmarkScale(b *testing.B) {
 		{"search-two", "/fleet?q=w20x+w30x"},
 		{"search-none", "/fleet?q=absent"},
 	}
-	p95 := map[string]float64{}
-	for _, runs := range []int{10_000, 100_000} {
-		b.Run(fmt.Sprint(runs, "runs"), func(b *testing.B) {
-			w := newWorld(b)
-			w.Store() // migrates
-			db, _ := database(b, w)
-			db.MustExec(strings.ReplaceAll(seed, ":runs", strconv.Itoa(runs)))
-			db.MustExec(`VACUUM ANALYZE`)
-			db.MustExec(`CHECKPOINT`)
-			s := settledStudio(b, w)
-			for _, page := range pages {
-				var took times
-				for range 105 {
-					req, start := s.Request(http.MethodGet, page[1]), time.Now()
-					body := open(b, req)
-					_, _ = io.Copy(io.Discard, body)
-					body.Close()
-					took = append(took, time.Since(start))
-				}
-				now := took[5:].ms(95)
-				b.ReportMetric(now, page[0]+"-p95-ms")
-				if tenth := p95[page[0]]; tenth > 0 {
-					b.ReportMetric(now/tenth, page[0]+"-x")
-				}
-				p95[page[0]] = now
+	studios := map[int]*rig.Studio{}
+	for _, runs := range []int{tenth, whole} {
+		w := newWorld(b)
+		w.Store() // migrates
+		db, _ := database(b, w)
+		db.MustExec(strings.ReplaceAll(seed, ":runs", strconv.Itoa(runs)))
+		db.MustExec(`VACUUM ANALYZE`)
+		db.MustExec(`CHECKPOINT`)
+		studios[runs] = settledStudio(b, w)
+	}
+	for _, page := range pages {
+		took := map[int]times{}
+		for range 205 {
+			for runs, s := range studios {
+				req, start := s.Request(http.MethodGet, page[1]), time.Now()
+				body := open(b, req)
+				_, _ = io.Copy(io.Discard, body)
+				body.Close()
+				took[runs] = append(took[runs], time.Since(start))
 			}
-		})
+		}
+		p95 := took[whole][5:].ms(95)
+		b.ReportMetric(p95, page[0]+"-p95-ms")
+		b.ReportMetric(p95/took[tenth][5:].ms(95), page[0]+"-x-tenth")
 	}
 }

@@ -31,7 +31,7 @@ SELECT id, seq, id || '-' || seq, true, CASE seq % 50 WHEN 1 THEN 'prompt' ELSE 
 FROM runs, generate_series(1, last_seq) AS seq, LATERAL (
     SELECT string_agg('w' || floor(20000 ^ random() - 1)::int || 'x', ' ') AS text FROM generate_series(seq, seq + 11)) t;
 
-INSERT INTO turn_words SELECT r.id, array_to_tsvector(ARRAY(
+INSERT INTO turn_words SELECT r.id, first, first + 49, array_to_tsvector(ARRAY(
     SELECT DISTINCT unnest(tsvector_to_array(words)) FROM events WHERE run_id = r.id AND seq BETWEEN first AND first + 49))
 FROM runs r, generate_series(1, last_seq, 50) AS first;
 

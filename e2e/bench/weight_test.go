@@ -133,9 +133,9 @@ func BenchmarkIdleQueries(b *testing.B) {
 
 // tabStream opens the stream that a browser would for a page.
 func tabStream(b *testing.B, s *rig.Studio, page string) io.ReadCloser {
-	url, ok := s.Get(page).Find("[data-stream]").Attr("hx-sse:connect")
+	query, ok := s.Get(page).Find("#main").Attr("data-live")
 	if !ok {
 		b.Fatal("no stream on", page)
 	}
-	return open(b, s.Request(http.MethodGet, url))
+	return open(b, s.Request(http.MethodGet, "/stream?dock=new&"+query))
 }
