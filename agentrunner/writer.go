@@ -13,6 +13,8 @@ const (
 	writerBuffer = 2 << 20
 	// maxJoined is the size up to which waiting deltas of a message become one.
 	maxJoined = 16 << 10
+	// maxBatch keeps Postgres's answer within a socket's buffer, so that it never waits for a frozen process.
+	maxBatch = 1000
 )
 
 // writer commits the events of all of a process's turns. It takes whatever is
@@ -95,7 +97,9 @@ func (w *writer) run(ctx context.Context) {
 		clear(w.latest)
 		w.changed.Broadcast()
 		w.mu.Unlock()
-		w.commit(ctx, batch)
+		for part := range slices.Chunk(batch, maxBatch) {
+			w.commit(ctx, part)
+		}
 		w.mu.Lock()
 		w.committed = goal
 		w.changed.Broadcast()

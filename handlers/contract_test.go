@@ -208,3 +208,15 @@ func TestToolsRunnersAndSchedules(t *testing.T) {
 	s.post(schedule + "/delete").want(http.StatusSeeOther)
 	s.get("/schedules").lacks("[data-schedule-id]")
 }
+
+func TestRunPageOpensTheBranchOfAWaitingFollowUp(t *testing.T) {
+	s := newSite(t, "")
+	run := "/runs/" + s.submit("first")
+	main := s.claim()
+	main.end(store.Completed, "")
+	s.post(run+"/turns", "prompt", "another way", "fork", "true").want(http.StatusSeeOther)
+	fork := s.claim().turn.BranchID
+	s.post(run+"/turns", "prompt", "second", "branch", main.turn.BranchID).want(http.StatusSeeOther)
+	s.post(run+"/turns", "prompt", "waits", "branch", fork).want(http.StatusSeeOther)
+	s.get(run).want(http.StatusOK, `#p-head a[aria-current]:contains("fork 1")`, `.details-tab a[href*="`+fork+`"]`)
+}

@@ -39,6 +39,9 @@ func defaultBranch(t store.Transcript) string {
 		}
 		return t.Branches[0].ID
 	}
+	if last := len(t.InFlight) - 1; last >= 0 && t.InFlight[last].Waiting { // it has no prompt in the transcript yet
+		return t.InFlight[last].BranchID
+	}
 	id := ""
 	for _, item := range slices.Backward(t.Items) {
 		if item.Type == store.EventPrompt {

@@ -35,6 +35,9 @@ func (d RunDetail) Page() Page {
 // Regions are the parts of the page that follow the run's state.
 func (d RunDetail) Regions() []Region {
 	regions := []Region{{"p-head", runHead(d)}}
+	if !d.Run.Kind.IsFlow() {
+		regions = append(regions, Region{"p-permissions", modeSelect(d.Run.Permissions)})
+	}
 	if d.View == ViewChanges {
 		return append(regions, Region{"p-review", review(d)}, Region{"p-changes", changes(d.Changes)})
 	}
@@ -42,8 +45,7 @@ func (d RunDetail) Regions() []Region {
 	if d.Run.Kind.IsFlow() {
 		return append(regions, Region{"p-graph", flowGraph(d)})
 	}
-	return append(regions, Region{"p-permissions", modeSelect(d.Run.Permissions)}, Region{"p-branch", branchSelect(d)},
-		Region{"p-buttons", continueButtons(d)})
+	return append(regions, Region{"p-branch", branchSelect(d)}, Region{"p-buttons", continueButtons(d)})
 }
 
 // refresh is slow while a card waits, since a reload would take away a half-typed answer.

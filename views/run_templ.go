@@ -437,7 +437,7 @@ func runHead(d RunDetail) templ.Component {
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}
-		templ_7745c5c3_Err = tab("Details", RunURL(ctx, d.Run.ID, "view", ViewDetails), d.View == ViewDetails).Render(ctx, templ_7745c5c3_Buffer)
+		templ_7745c5c3_Err = tab("Details", RunURL(ctx, d.Run.ID, "view", ViewDetails, "branch", when(len(d.Branches) > 1, d.BranchID)), d.View == ViewDetails).Render(ctx, templ_7745c5c3_Buffer)
 		if templ_7745c5c3_Err != nil {
 			return templ_7745c5c3_Err
 		}

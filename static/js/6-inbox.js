@@ -19,13 +19,17 @@
   on('click', '[data-allow]', event => { if (event.detail > 1) event.preventDefault(); });
 
   // When cards come or go, a click on its way to one Allow must not land on another.
+  const aiming = 600;
   let places = [];
   const allows = () => $$('[data-allow]').map(button => ({ button, box: button.getBoundingClientRect() }));
   const overlap = (a, b) => a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
-  document.addEventListener('htmx:before:swap', () => places = allows());
+  document.addEventListener('htmx:before:swap', () => {
+    const now = performance.now();
+    places = [...places.filter(place => now - place.seen < aiming), ...allows().map(place => ({ ...place, seen: now }))];
+  });
   document.addEventListener('htmx:after:swap', () => {
     for (const { button, box } of places.length ? allows() : []) {
-      if (places.some(place => place.button !== button && overlap(place.box, box))) button.animate({ opacity: [.3, 1], pointerEvents: ['none', 'none'] }, 600);
+      if (places.some(place => place.button !== button && overlap(place.box, box))) button.animate({ opacity: [.3, 1], pointerEvents: ['none', 'none'] }, aiming);
     }
   });
 
