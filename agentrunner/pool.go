@@ -130,6 +130,7 @@ func (r *Runner) keepBeating(ctx context.Context) {
 		case <-ticker.C:
 			if missed++; missed > outageBeats {
 				endAll(errOutage)
+				missed = 0 // or a turn that starts between the database's return and the next beat would end too
 			}
 			if !beating {
 				beating = true
