@@ -6,7 +6,7 @@ run *args:
 test *args:
     go test {{args}} ./...
 
-# Check generated code, lint and type-check
+# Check go.mod, lint and type-check
 lint:
     .ci/lint
 
@@ -22,13 +22,15 @@ build:
 setup:
     .ci/setup
 
-# Run the fault tests with many seeds and long outages
+# Run the fault tests with many seeds and long outages, and the storm to 10,000 faults
 soak:
-    OPERATOR_SOAK=1 go test -count 1 -timeout 2h ./e2e/faults
+    OPERATOR_SOAK=1 go test -count 1 -timeout 2h -skip Storm ./e2e/faults
+    OPERATOR_SOAK=1 go test -count 1 -timeout 2h -v -run Storm ./e2e/faults
+    OPERATOR_SOAK=1 go test -count 1 -timeout 1h -run NoWorkIsLost ./agentrunner/workspace/worktree
+    OPERATOR_SOAK=1 go test -count 1 -timeout 2h -race ./e2e/agents
 
 # Measure speed beside the bare CLI and the peer
 bench pattern=".":
-    npm install --prefix e2e/bench/peer --loglevel error
     e2e/bench/run.sh '{{pattern}}'
 
 # Build release archives and checksums in dist/

@@ -5,11 +5,9 @@ package main
 import (
 	"os"
 
-	"operator/agentrunner/proc"
 	"operator/cli"
 )
 
 func main() {
-	proc.Main()
 	os.Exit(cli.Main(os.Args[1:]))
 }

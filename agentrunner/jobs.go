@@ -2,19 +2,21 @@ package agentrunner
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
-	"os"
 	"sync"
 	"time"
 
+	"operator/agentrunner/guard"
+	"operator/agentrunner/project"
+	"operator/agentrunner/project/mention"
+	"operator/agentrunner/session"
+	"operator/agentrunner/workspace"
 	"operator/store"
 )
 
 const maxJobs = 8
 
-func (r *Runner) keepDoingJobs(ctx context.Context) {
+func (r *Runner) keepDoingJobs(ctx context.Context, handlers store.JobHandlers) {
 	watcher := r.store.Watch(store.TopicJobs)
 	defer watcher.Close()
 	var workers sync.WaitGroup
@@ -28,15 +30,15 @@ func (r *Runner) keepDoingJobs(ctx context.Context) {
 				ids = append(ids, id)
 			}
 			job, err := r.store.ClaimJob(ctx, r.identity(), ids)
-			if report(ctx, "claim a job", err); job == nil {
+			if store.Report(ctx, "claim a job", err); job == nil {
 				break
 			}
 			busy[job.ID] = true
 			workers.Go(func() {
-				output, failure := r.doJob(ctx, job)
+				output, failure := doJob(job.Context(ctx), handlers, job)
 				// A job that a shutdown cut short is left for the next runner.
 				if failure == nil || ctx.Err() == nil {
-					report(ctx, "end a job", persist(ctx, func() error { return r.store.EndJob(r.life, job.ID, output, failure) }))
+					store.Report(ctx, "end a job", store.Persist(ctx, func() error { return r.store.EndJob(r.life, job.ID, output, failure) }))
 				}
 				finished <- job.ID
 			})
@@ -45,61 +47,58 @@ func (r *Runner) keepDoingJobs(ctx context.Context) {
 		case id := <-finished:
 			delete(busy, id)
 		case <-watcher.C:
-		case <-time.After(backstop):
+		case <-time.After(store.Backstop):
 		case <-ctx.Done():
 			return
 		}
 	}
 }
 
-// doJob returns what is stored as the job's JSON output.
-func (r *Runner) doJob(ctx context.Context, job *store.Job) (output any, err error) {
-	err = persist(ctx, func() (err error) {
-		switch job.Kind {
-		case store.JobPrepare:
-			output, err = withInput(ctx, job, r.Prepare)
-		case store.JobCheckTools:
-			r.loadTools()
-			r.CheckTools(ctx)
-		case store.JobRemoveRunDir:
-			output, err = withInput(ctx, job, r.removeRunData)
-		case store.JobCloseWorktree:
-			output, err = withInput(ctx, job, r.finishWorktree)
-		case store.JobOpenProject:
-			output, err = withInput(ctx, job, func(ctx context.Context, p store.Project) (store.Project, error) { return r.OpenProject(ctx, p.Dir) })
-		case store.JobNewTicket:
-			output, err = withInput(ctx, job, r.NewTicket)
-		case store.JobLaunchTicket:
-			output, err = withInput(ctx, job, r.LaunchTicket)
-		default:
-			err = fmt.Errorf("the runner on %s cannot do %q; upgrade it", r.config.Machine, job.Kind)
-		}
-		return err
+func (r *Runner) jobHandlers() store.JobHandlers {
+	handlers, board := store.JobHandlers{}, project.NewBoard(r.machine)
+	store.JobPrepare.Handle(handlers, r.machine.Prepare)
+	store.JobFirstLook.Handle(handlers, r.machine.FirstLook)
+	store.JobCheckTools.Handle(handlers, r.recheckTools)
+	store.JobRemoveRunDir.Handle(handlers, r.exporter.Remove)
+	store.JobCloseWorktree.Handle(handlers, workspace.New(r.machine).Finish)
+	store.JobRewind.Handle(handlers, workspace.New(r.machine).Rewind)
+	store.JobFileText.Handle(handlers, workspace.New(r.machine).FileText)
+	store.JobPush.Handle(handlers, workspace.New(r.machine).Push)
+	store.JobLookAtPull.Handle(handlers, workspace.New(r.machine).LookAtPull)
+	store.JobOpenBoard.Handle(handlers, func(ctx context.Context, p store.Board) (store.Board, error) { return board.Open(ctx, p.Dir) })
+	store.JobNewTicket.Handle(handlers, board.NewTicket)
+	store.JobLaunchTicket.Handle(handlers, board.LaunchTicket)
+	store.JobEditTicket.Handle(handlers, board.EditTicket)
+	store.JobDeleteTicket.Handle(handlers, board.DeleteTicket)
+	store.JobOpenProject.Handle(handlers, project.NewProjects(r.machine).Open)
+	store.JobSurvey.Handle(handlers, project.NewProjects(r.machine).Survey)
+	store.JobCompletePath.Handle(handlers, project.NewProjects(r.machine).Complete)
+	store.JobListSessions.Handle(handlers, session.Importer{Machine: r.machine}.List)
+	store.JobImportSession.Handle(handlers, session.Importer{Machine: r.machine}.Import)
+	store.JobCatchUp.Handle(handlers, r.sessions.CatchUp)
+	store.JobMenu.Handle(handlers, r.sessions.Menu)
+	store.JobFiles.Handle(handlers, mention.New(r.machine).Complete)
+	store.JobStartService.Handle(handlers, r.services.Start)
+	return handlers
+}
+
+// doJob returns the job's output as JSON.
+func doJob(ctx context.Context, handlers store.JobHandlers, job *store.Job) (output string, err error) {
+	handle := handlers[job.Kind]
+	if handle == nil {
+		return "", fmt.Errorf("the machine's runner cannot do %q; upgrade it", job.Kind)
+	}
+	err = store.Persist(ctx, func() error {
+		return guard.Do(func() (err error) {
+			output, err = handle(ctx, job.Input)
+			return err
+		})
 	})
 	return output, err
 }
 
-func withInput[In, Out any](ctx context.Context, job *store.Job, do func(context.Context, In) (Out, error)) (out Out, err error) {
-	var input In
-	if err := json.Unmarshal([]byte(job.Input), &input); err != nil {
-		return out, err
-	}
-	return do(ctx, input)
-}
-
-// removeRunData finishes deleting or pruning a run.
-func (r *Runner) removeRunData(ctx context.Context, job store.RunJob) (struct{}, error) {
-	if err := r.store.DropEvents(ctx, job.RunID); err != nil || job.RunID == "" {
-		return struct{}{}, err
-	}
-	// Without the lock, an export that is under way would bring the directory back.
-	dir := RunDir(r.config.StateDir, job.RunID)
-	lock, err := lockDir(ctx, dir)
-	for errors.Is(err, errDirBusy) && ctx.Err() == nil {
-		lock, err = lockDir(ctx, dir)
-	}
-	if err == nil {
-		defer lock.Close()
-	}
-	return struct{}{}, os.RemoveAll(dir)
+func (r *Runner) recheckTools(ctx context.Context, none store.Nothing) (store.Nothing, error) {
+	r.machine.LoadTools()
+	r.machine.CheckTools(ctx)
+	return none, nil
 }

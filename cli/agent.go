@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,7 +15,8 @@ prints how to decide them. Ctrl-C stops the run. Closing the terminal does not.`
 
 func (a *app) agentCommand() *cobra.Command {
 	var f runFlags
-	var resume string
+	var resume, delivery, from string
+	var attached []string
 	var fork, background bool
 	cmd := &cobra.Command{
 		Use:   "agent [TOOL[/MODEL]] PROMPT",
@@ -30,8 +32,15 @@ the activity to stderr. It needs no studio.
 		ValidArgsFunction: a.completeTools,
 	}
 	cmd.RunE = a.configured(func(ctx context.Context, args []string) error {
-		if !cmd.Flags().Changed("resume") {
-			if fork {
+		uploads, err := readAttachments(attached)
+		if err != nil {
+			return err
+		}
+		if f.run.Attachments = uploads; !cmd.Flags().Changed("resume") {
+			if delivery != "" {
+				return usage("--delivery needs -r and the branch to send to")
+			}
+			if fork || from != "" {
 				return usage("--fork needs -r and the branch to fork")
 			}
 			n, err := f.newRun(ctx, a, store.KindAgent, args)
@@ -40,7 +49,11 @@ the activity to stderr. It needs no studio.
 			}
 			return a.execute(ctx, order{New: &n}, background)
 		}
-		if fixed := given(cmd, "tool", "model", "cwd", "worktree", "host", "machine", "title"); fixed != nil {
+		if from != "" && !fork {
+			return usage("--turn needs --fork")
+		}
+		fixed := slices.DeleteFunc(given(cmd, withTerms("cwd", "worktree", "base", "host", "machine", "title")...), func(flag string) bool { return from != "" && flag == "--worktree" })
+		if len(fixed) > 0 {
 			return usage("a run keeps its settings; leave out %s, or start a new run", strings.Join(fixed, ", "))
 		}
 		prompt, err := f.readPrompt(ctx, args, true)
@@ -48,12 +61,25 @@ the activity to stderr. It needs no studio.
 			return err
 		}
 		n := store.NewTurn{RunID: resume, Prompt: prompt, Fork: fork, Permissions: f.run.Permissions, Timeout: f.run.Timeout}
-		return a.execute(ctx, order{FollowUp: &n}, background)
+		n.Delivery, n.Attachments = store.Delivery(delivery), uploads
+		n.Switches, n.Expand = store.Switches{Tool: f.run.Tool, Model: f.run.Model, Effort: f.run.Effort}, f.run.Expand
+		if cmd.Flags().Changed("plan") {
+			n.Plan = &f.run.Plan
+		}
+		return a.execute(ctx, order{FollowUp: &n, From: from, Worktree: f.run.Worktree}, background)
 	})
 	cmd.Flags().StringVarP(&resume, "resume", "r", "", "continue this `BRANCH`, or the branch that a run used last")
 	cmd.Flags().BoolVar(&fork, "fork", false, "with -r, continue on a copy of the branch")
+	cmd.Flags().StringVar(&from, "turn", "", "with --fork, copy the conversation up to the end of this `TURN`; with --worktree its files too")
+	cmd.Flags().StringVar(&delivery, "delivery", "", "with -r, `WHEN` a working agent gets the prompt: now steers its turn, and queue waits in line")
+	cmd.Flags().StringArrayVar(&attached, "attachment", nil, "attach the image or other `FILE`; may be repeated")
+	a.addWaitForLimits(cmd)
 	cmd.Flags().BoolVar(&background, "background", false, "detach, and return once the run exists")
 	f.add(a, cmd)
+	cmd.Flags().StringVar(&f.run.Effort, "effort", "", "how hard the model thinks: a `LEVEL` of the tool's, such as high, or default")
+	cmd.Flags().BoolVar(&f.run.Plan, "plan", false, "have the agent propose a plan before it changes anything")
+	cmd.Flags().BoolVar(&f.run.Expand, "expand", false, "honour a /command and @files in the prompt")
 	_ = cmd.RegisterFlagCompletionFunc("resume", a.completeRuns)
+	_ = cmd.RegisterFlagCompletionFunc("delivery", oneOf(store.DeliverNow, store.DeliverQueue))
 	return cmd
 }

@@ -1,36 +1,47 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"log/slog"
+	"errors"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"operator/agentrunner"
+	"operator/agentrunner/machine"
+	"operator/agentrunner/session"
 	"operator/cli/config"
+	"operator/cli/term"
 	"operator/store"
-	"operator/store/localpg"
+	"operator/store/alert"
+	"operator/store/transcript"
 )
-
-// ensureEvery is how often a process checks that the private Postgres is still up.
-const ensureEvery = time.Second
 
 // app is what commands share. Whatever it opens stays open until the command has ended.
 type app struct {
-	stdout, stderr *printer
-	signals        *signals
+	stdout, stderr *term.Printer
+	signals        *term.Signals
 	// json is the --json flag of whichever command runs.
 	json bool
+	// waitForLimits is the flag of a command that follows work, and onLimit what its runner is told.
+	waitForLimits bool
+	onLimit       store.OnLimit
 	// began is true once the command line has been accepted.
 	began bool
 
-	config      config.Config
-	databaseURL string
-	store       *store.Store
-	closers     []func()
+	// quiet is true for a command that says in its own way, or not at all, how the database stands.
+	quiet bool
+	// lost is true if a runner has ended with output that is not stored.
+	lost bool
+
+	config   config.Config
+	urls     databaseURLs
+	database database
+	store    *store.Store
+	alerts   *alert.Sender
+	closers  []func()
 }
 
 // action is the body of a command.
@@ -44,10 +55,17 @@ func (a *app) bare(run action) func(*cobra.Command, []string) error {
 	}
 }
 
+// load reads the settings. It comes before anything is launched.
+func (a *app) load() (err error) {
+	a.urls = cmp.Or(a.urls, takeDatabaseURLs())
+	a.config, err = config.Load()
+	return err
+}
+
 // configured runs an action once the settings are read and the state directory exists.
 func (a *app) configured(run action) func(*cobra.Command, []string) error {
-	return a.bare(func(ctx context.Context, args []string) (err error) {
-		if a.config, err = config.Load(); err != nil {
+	return a.bare(func(ctx context.Context, args []string) error {
+		if err := a.load(); err != nil {
 			return err
 		}
 		for _, warning := range a.config.Warnings {
@@ -70,76 +88,83 @@ func (a *app) connected(run action) func(*cobra.Command, []string) error {
 	})
 }
 
-// connect opens the store, and settles what runners that died on this host left behind.
-func (a *app) connect(ctx context.Context) error {
-	if a.databaseURL = a.config.DatabaseURL; a.databaseURL == "" {
-		if err := a.joinPrivatePostgres(ctx); err != nil {
+// reading is connected for an action that only reads. Where nothing has been
+// stored yet, none runs in its place, without a store; if that is nil, the command fails.
+func (a *app) reading(run, none action) func(*cobra.Command, []string) error {
+	return a.configured(func(ctx context.Context, args []string) error {
+		switch err := a.connectToRead(ctx); {
+		case errors.Is(err, errNoTables) && none != nil:
+			return none(ctx, args)
+		case err != nil:
 			return err
 		}
-	}
-	st, err := store.Open(ctx, a.databaseURL)
-	if err != nil {
-		return err
-	}
-	a.store = st
-	a.onClose(func() { st.Close() })
-	return st.Upkeep(a.config.StateDir).Round(ctx)
-}
-
-func (a *app) joinPrivatePostgres(ctx context.Context) error {
-	server, err := localpg.Open(ctx, a.config.StateDir, a.stderr)
-	if err != nil {
-		return err
-	}
-	a.databaseURL = server.URL()
-	a.onClose(func() {
-		if err := server.Close(); err != nil {
-			a.warn("%v", err)
-		}
+		return run(ctx, args)
 	})
-	a.untilClose(func(ctx context.Context) {
-		for failing := false; sleep(ctx, ensureEvery); {
-			err := server.Ensure(ctx)
-			if err != nil && !failing && ctx.Err() == nil {
-				slog.Warn("the private Postgres is down; retrying", "error", err)
-			}
-			failing = err != nil
-		}
-	})
-	return nil
 }
 
 // keepUp keeps statuses true in a process that stays for long without a runner.
 func (a *app) keepUp() { a.untilClose(a.store.Upkeep(a.config.StateDir).Run) }
 
-// newRunner returns a runner that has not started. A pinned one belongs to this command alone.
-func (a *app) newRunner(pinned bool) (*agentrunner.Runner, error) {
+// machine returns this machine. serving is false when it is for this command alone.
+func (a *app) machine(serving bool) (*machine.Machine, error) {
 	c := a.config
 	dir, err := c.DefaultDir()
 	if err != nil {
 		return nil, err
 	}
-	hosts := map[string]agentrunner.SSHHost{}
+	hosts := map[string]machine.SSHHost{}
 	for name, host := range c.Hosts {
-		hosts[name] = agentrunner.SSHHost(host)
+		hosts[name] = machine.SSHHost(host)
 	}
-	return agentrunner.New(a.store, agentrunner.Config{
-		Machine: c.Machine, StateDir: c.StateDir, ConfigDir: c.Dir, DefaultDir: dir, DefaultTool: c.Tool,
+	return machine.New(a.store, machine.Config{
+		Name: c.Machine, StateDir: c.StateDir, ConfigDir: c.Dir, DefaultDir: dir, DefaultTool: c.Tool,
 		MaxConcurrent: c.MaxConcurrent, RequestTimeout: c.RequestTimeout, Retention: c.Retention,
-		Allow: c.Allow, ToolPaths: c.ToolPaths, Hosts: hosts, Pinned: pinned,
+		SessionIdle: c.SessionIdle, MaxIdleSessions: c.MaxIdleSessions,
+		Allow: c.Allow, ToolPaths: c.ToolPaths, Hosts: hosts, Serving: serving, OnLimit: a.onLimit,
 	})
 }
 
-// startRunner starts a runner, which the caller closes.
-func (a *app) startRunner(ctx context.Context, pinned bool) (*agentrunner.Runner, error) {
-	runner, err := a.newRunner(pinned)
+// startRunner starts a runner, which the caller closes. One that is not serving belongs to this command alone.
+func (a *app) startRunner(ctx context.Context, serving bool) (*agentrunner.Runner, error) {
+	m, err := a.machine(serving)
 	if err != nil {
 		return nil, err
 	}
-	return runner, runner.Start(ctx)
+	a.keepAlerting(ctx, "")
+	runner, err := agentrunner.Start(ctx, m)
+	if err == nil {
+		a.onClose(func() { a.reportUnsaved(runner.Unsaved()) })
+	}
+	return runner, err
 }
 
-func (a *app) warn(format string, args ...any) { a.stderr.line(amber, "warning: "+format, args...) }
+// reportUnsaved prints what a runner could not store, since that is its only copy.
+func (a *app) reportUnsaved(turns []session.Unsaved) {
+	if len(turns) == 0 {
+		return
+	}
+	a.lost = true
+	a.stderr.Line(term.Red, "operator: the last of %s could not be stored. %s", term.Count(len(turns), "turn"),
+		cmp.Or(a.store.Trouble().Message, "The database does not answer."))
+	for _, turn := range turns {
+		a.stderr.Line(term.Bold, "\n%s of %s will read as interrupted, and lacks this:", turn.TurnID, turn.RunID)
+		a.stderr.Line(term.Plain, "%s", cmp.Or(transcript.Markdown(transcript.Fold(turn.Events)), "How it ended."))
+	}
+}
+
+// preparer fits runs to this machine's disk, or asks a runner of any other.
+func (a *app) preparer(name string) (store.Preparer, error) {
+	if name != a.config.Machine {
+		return a.store.Prepare, nil
+	}
+	m, err := a.machine(false)
+	if err != nil {
+		return nil, err
+	}
+	return m.Prepare, nil
+}
+
+func (a *app) warn(format string, args ...any) { a.stderr.Warn(format, args...) }
 
 func (a *app) onClose(fn func()) { a.closers = append(a.closers, fn) }
 
@@ -157,15 +182,5 @@ func (a *app) untilClose(loop func(context.Context)) {
 func (a *app) close() {
 	for _, fn := range slices.Backward(a.closers) {
 		fn()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/gob"
 	"errors"
@@ -16,20 +17,23 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/sys/unix"
 
-	"operator/agentrunner"
-	"operator/cli/config"
+	"operator/agentrunner/rundir"
+	"operator/cli/follow"
+	"operator/cli/report"
+	"operator/cli/term"
 )
 
 const backgroundSubcommand = "background"
 
 // detach hands an order to a process in a session of its own, by stdin since a
-// prompt never travels in argv. That process speaks through this one until its
-// run exists, and then moves its output to a log, which ends the pipe.
+// prompt never travels in argv, nor the database's URL in the environment. That process
+// speaks through this one until its run exists, and then moves its output to a log, which ends the pipe.
 func (a *app) detach(ctx context.Context, o order) error {
 	self, err := os.Executable()
 	if err != nil {
 		return err
 	}
+	o.Database = a.urls
 	var input bytes.Buffer
 	if err := gob.NewEncoder(&input).Encode(o); err != nil {
 		return err
@@ -43,10 +47,10 @@ func (a *app) detach(ctx context.Context, o order) error {
 	if err != nil {
 		return fmt.Errorf("cannot start a background process: %w", err)
 	}
-	a.signals.outliveTerminal.Store(true)
+	a.signals.OutliveTerminal.Store(true)
 	defer context.AfterFunc(ctx, func() { _ = child.Process.Signal(os.Interrupt) })()
 	if report, _ := io.ReadAll(output); len(report) > 0 {
-		a.stdout.print(plain, string(report))
+		a.stdout.Print(term.Plain, string(report))
 		return nil
 	}
 	err = child.Wait()
@@ -62,16 +66,17 @@ func (a *app) backgroundCommand() *cobra.Command {
 		Short:  "Carry out the order that --background writes to stdin",
 		Hidden: true,
 		Args:   cobra.NoArgs,
-		RunE: a.bare(func(ctx context.Context, _ []string) (err error) {
+		RunE: a.bare(func(ctx context.Context, _ []string) error {
 			var o order
 			if err := gob.NewDecoder(os.Stdin).Decode(&o); err != nil {
 				return usage("this command is only for --background: %v", err)
 			}
-			if a.config, err = config.Load(); err != nil { // the parent has shown the warnings
+			a.urls = o.Database
+			if err := a.load(); err != nil { // the parent has shown the warnings
 				return err
 			}
-			a.stderr.terminal, a.stderr.coloured = false, false
-			return a.carryOut(ctx, o, func(runs []started, here bool) error {
+			a.stderr.Terminal, a.stderr.Coloured = false, false
+			return a.carryOut(ctx, o, func(runs []follow.Started, here bool) error {
 				return a.goToBackground(runs, here, o.JSON)
 			})
 		}),
@@ -79,10 +84,10 @@ func (a *app) backgroundCommand() *cobra.Command {
 }
 
 // goToBackground reports the runs to the parent and, if they run here, turns to the log.
-func (a *app) goToBackground(runs []started, here, asJSON bool) error {
-	var reports []runReport
+func (a *app) goToBackground(runs []follow.Started, here, asJSON bool) error {
+	var reports []report.Run
 	for _, run := range runs {
-		report, err := a.reportOn(a.signals.second, run.RunID)
+		report, err := a.reportOn(a.signals.Second, run.RunID)
 		if err != nil {
 			return err
 		}
@@ -90,7 +95,7 @@ func (a *app) goToBackground(runs []started, here, asJSON bool) error {
 		reports = append(reports, report)
 	}
 	if !here {
-		return a.printBackground(reports, asJSON)
+		return a.printBackground(runs, reports, asJSON)
 	}
 	file, err := a.openLog(reports[0])
 	if err != nil {
@@ -101,17 +106,17 @@ func (a *app) goToBackground(runs []started, here, asJSON bool) error {
 		reports[i].PID, reports[i].Log = os.Getpid(), file.Name()
 	}
 	log.SetFlags(log.LstdFlags)
-	return errors.Join(unix.Dup2(int(file.Fd()), unix.Stderr), a.printBackground(reports, asJSON), unix.Dup2(int(file.Fd()), unix.Stdout))
+	return errors.Join(unix.Dup2(int(file.Fd()), unix.Stderr), a.printBackground(runs, reports, asJSON), unix.Dup2(int(file.Fd()), unix.Stdout))
 }
 
 // openLog follows no link, since a --save folder may be inside a repository. If
 // that folder cannot be written, the run directory takes the log.
-func (a *app) openLog(run runReport) (file *os.File, err error) {
+func (a *app) openLog(run report.Run) (file *os.File, err error) {
 	name := "agent.log"
 	if run.Kind.IsFlow() {
 		name = "flow.log"
 	}
-	for _, dir := range []string{run.ArtifactRoot, agentrunner.RunDir(a.config.StateDir, run.ID)} {
+	for _, dir := range []string{run.ArtifactRoot, rundir.Path(a.config.StateDir, run.ID)} {
 		if err = os.MkdirAll(dir, 0o700); err == nil {
 			file, err = os.OpenFile(filepath.Join(dir, name), os.O_CREATE|os.O_WRONLY|os.O_APPEND|syscall.O_NOFOLLOW, 0o600)
 		}
@@ -123,24 +128,25 @@ func (a *app) openLog(run runReport) (file *os.File, err error) {
 	return file, err
 }
 
-func (a *app) printBackground(reports []runReport, asJSON bool) error {
-	for _, run := range reports {
-		if asJSON {
-			if err := a.stdout.json(run); err != nil {
-				return err
-			}
-			continue
+func (a *app) printBackground(runs []follow.Started, reports []report.Run, asJSON bool) error {
+	if asJSON {
+		tasks, err := a.byTask(a.signals.Second, runs, reports)
+		for _, task := range tasks {
+			err = cmp.Or(err, a.stdout.JSON(task))
 		}
-		rows := []row{cells(plain, "Run:", run.ID)}
+		return err
+	}
+	for _, run := range reports {
+		rows := []term.Row{term.Cells(term.Plain, "Run:", run.ID)}
 		if !run.Kind.IsFlow() {
-			rows = append(rows, cells(plain, "Branch:", run.BranchID))
+			rows = append(rows, term.Cells(term.Plain, "Branch:", run.BranchID))
 		}
 		if run.PID == 0 {
-			rows = append(rows, cells(plain, "Machine:", run.Machine))
+			rows = append(rows, term.Cells(term.Plain, "Machine:", run.Machine))
 		} else {
-			rows = append(rows, cells(plain, "PID:", fmt.Sprint(run.PID)), cells(plain, "Log:", run.Log))
+			rows = append(rows, term.Cells(term.Plain, "PID:", fmt.Sprint(run.PID)), term.Cells(term.Plain, "Log:", run.Log))
 		}
-		a.stdout.table(append(rows, cells(plain, "Follow:", "operator monitor "+run.ID+" --watch"))...)
+		a.stdout.Table(append(rows, term.Cells(term.Plain, "Follow:", "operator monitor "+run.ID+" --watch"))...)
 	}
 	return nil
 }

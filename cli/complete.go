@@ -4,14 +4,13 @@ import (
 	"context"
 	"io"
 	"log"
-	"os"
-	"path/filepath"
 
 	"github.com/spf13/cobra"
 
-	"operator/agentrunner/playbook"
-	"operator/cli/config"
+	"operator/agentrunner/project/playbook"
+	"operator/cli/term"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 func oneOf[T ~string](values ...T) cobra.CompletionFunc {
@@ -23,21 +22,17 @@ func oneOf[T ~string](values ...T) cobra.CompletionFunc {
 }
 
 // completing offers what find returns, or nothing if the settings or the
-// database cannot be had. It never creates the private Postgres.
+// database cannot be had.
 func (a *app) completing(cmd *cobra.Command, needsStore bool, find func(ctx context.Context, offer func(word, about string))) (words []string, _ cobra.ShellCompDirective) {
 	log.SetOutput(io.Discard)
-	var err error
-	if a.config, err = config.Load(); err == nil && needsStore {
-		if a.config.DatabaseURL == "" {
-			_, err = os.Stat(filepath.Join(a.config.StateDir, "postgres"))
-		}
-		if err == nil {
-			err = a.connect(cmd.Context())
-		}
+	a.quiet = true
+	err := a.load()
+	if err == nil && needsStore {
+		err = a.connectToRead(cmd.Context())
 	}
 	if err == nil {
 		find(cmd.Context(), func(word, about string) {
-			words = append(words, cobra.CompletionWithDesc(inert(word), inert(store.Headline(about, 60))))
+			words = append(words, cobra.CompletionWithDesc(term.Inert(word), term.Inert(transcript.Headline(about, 60))))
 		})
 	}
 	return words, cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveKeepOrder

@@ -2,51 +2,71 @@ package cli
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
+	"operator/agentrunner/workspace"
+	"operator/cli/report"
+	"operator/cli/term"
 	"operator/store"
 )
-
-// stopPatience is how long "ctl stop" waits to see the run end.
-const stopPatience = 15 * time.Second
 
 func (a *app) ctlCommand() *cobra.Command {
 	msg := a.runCommand("msg ID TEXT", "Send a message to the ops of a flow that have not started", a.steer)
 	msg.Args = cobra.MinimumNArgs(2)
 	return group("ctl", "Inspect and control a run, and decide its requests",
-		a.runCommand("status ID", "Show a run's status, reason, ops and pending controls", a.status),
+		a.readCommand("status ID", "Show a run's status, reason, ops and pending controls", a.status),
 		a.runCommand("pause ID", "Let a flow's running ops finish, and start no more", a.pause),
 		a.runCommand("resume ID", "Lift a flow's pause", a.unpause),
 		msg,
-		a.runCommand("stop ID", "End all of a run's turns; nothing is rolled back", a.stop),
-		a.allowCommand(), a.denyCommand(),
-		a.runCommand("changes ID", "Show the diff of a run's worktree", a.changes),
-		a.runCommand("merge ID", "Commit a run's worktree and merge it into the checkout", a.merge),
-		a.discardCommand(),
+		a.stopCommand(), a.runBudgetCommand(),
+		a.queueCommand(), a.continueCommand(), a.rewindCommand(), a.allowCommand(), a.denyCommand(),
+		a.changesCommand(), a.viewedCommand(), a.commentCommand(), a.commentsCommand(), a.revertCommand(),
+		a.runCommand("reviewed ID", "Mark a run's changes as reviewed", a.markReviewed),
+		a.checkCommand(), a.serviceCommand(),
+		a.reviewCommand(), a.attemptsCommand(), a.pickCommand(),
+		a.mergeCommand(), a.resolveCommand(), a.prCommand(), a.discardCommand(),
 	)
 }
 
-// runCommand returns a command whose first argument names a run.
-func (a *app) runCommand(use, short string, do func(ctx context.Context, run runReport, rest []string) error) *cobra.Command {
+// runAction is the body of a command whose first argument names a run.
+type runAction func(ctx context.Context, run report.Run, rest []string) error
+
+// runCommand returns a command that acts on a run.
+func (a *app) runCommand(use, short string, do runAction) *cobra.Command {
 	return a.addJSON(&cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, args []string) error {
-			id, err := a.runID(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			run, err := a.reportOn(ctx, id)
-			if err != nil {
-				return err
-			}
-			return do(ctx, run, args[1:])
-		}),
+		Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeRuns, RunE: a.connected(a.onRun(do)),
 	})
+}
+
+// readCommand returns a command that only shows a run.
+func (a *app) readCommand(use, short string, do runAction) *cobra.Command {
+	cmd := a.runCommand(use, short, do)
+	cmd.RunE = a.reading(a.onRun(do), nil)
+	return cmd
+}
+
+func (a *app) onRun(do runAction) action {
+	return func(ctx context.Context, args []string) error {
+		id, err := a.runID(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		run, err := a.reportOn(ctx, id)
+		if err != nil {
+			return err
+		}
+		if run.Status == store.Interrupted && run.StateRoot != "" { // no runner may have read its files since
+			m, err := a.machine(false)
+			if err == nil {
+				err = workspace.New(m).Salvage(ctx, run.ID, run.Worktree)
+			}
+			store.Report(ctx, "record changes", err)
+		}
+		return do(ctx, run, args[1:])
+	}
 }
 
 // controlled reports on a run after a control, unless that failed with err.
@@ -61,34 +81,34 @@ func (a *app) controlled(ctx context.Context, runID string, err error, done stri
 	return a.confirm(run, "%s", done)
 }
 
-func (a *app) status(ctx context.Context, run runReport, _ []string) error {
+func (a *app) status(ctx context.Context, run report.Run, _ []string) error {
 	if run.StateRoot != "" {
-		runner, err := a.newRunner(true)
+		m, err := a.machine(false)
 		if err == nil {
-			err = runner.Export(ctx, run.ID)
+			err = workspace.New(m).Exporter().Export(ctx, run.ID)
 		}
 		if err != nil {
 			a.warn("the run's files could not be written: %v", err)
 		}
 	}
 	if a.json {
-		return a.stdout.json(run)
+		return a.stdout.JSON(run)
 	}
-	a.stdout.table(describe(run)...)
+	a.stdout.Table(report.Describe(run)...)
 	for _, req := range run.Requests {
-		a.stdout.line(plain, "")
-		printCard(a.stdout, req)
-		a.stdout.line(plain, "%s", a.howToDecide(req))
+		a.stdout.Line(term.Plain, "")
+		term.PrintCard(a.stdout, req)
+		a.stdout.Line(term.Plain, "%s", a.console().HowToDecide(req))
 	}
 	return nil
 }
 
-func (a *app) pause(ctx context.Context, run runReport, _ []string) error {
+func (a *app) pause(ctx context.Context, run report.Run, _ []string) error {
 	return a.controlled(ctx, run.ID, a.store.PauseFlow(ctx, run.ID),
 		"Paused: running ops finish, and no more start. To go on: operator ctl resume "+run.ID)
 }
 
-func (a *app) unpause(ctx context.Context, run runReport, _ []string) error {
+func (a *app) unpause(ctx context.Context, run report.Run, _ []string) error {
 	if err := a.store.UnpauseFlow(ctx, run.ID); err != nil {
 		return err
 	}
@@ -103,26 +123,7 @@ func (a *app) unpause(ctx context.Context, run runReport, _ []string) error {
 	return a.controlled(ctx, run.ID, err, done)
 }
 
-func (a *app) steer(ctx context.Context, run runReport, words []string) error {
+func (a *app) steer(ctx context.Context, run report.Run, words []string) error {
 	return a.controlled(ctx, run.ID, a.store.SteerFlow(ctx, run.ID, strings.Join(words, " ")),
 		"The message will reach every op that has not started.")
-}
-
-func (a *app) stop(ctx context.Context, run runReport, _ []string) error {
-	if run.Status.Ended() {
-		return a.confirm(run, "There is nothing to stop: the run has ended as %s.", run.Status)
-	}
-	if err := a.store.StopRun(ctx, run.ID, ""); err != nil {
-		return err
-	}
-	patience, cancel := context.WithTimeout(ctx, stopPatience)
-	defer cancel()
-	err := a.watch(patience, []store.Topic{store.TopicState(run.ID)}, func() (bool, error) {
-		now, err := a.store.Run(patience, run.ID)
-		return now.Status.Ended(), err
-	})
-	if errors.Is(err, context.DeadlineExceeded) {
-		return a.controlled(ctx, run.ID, nil, "The stop is recorded, but the run's runner has not yet ended its agent.")
-	}
-	return a.controlled(ctx, run.ID, err, "Stopped.")
 }

@@ -15,9 +15,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"operator/agentrunner/tools"
-	"operator/cli/config"
+	"operator/agentrunner/catalog"
+	"operator/cli/term"
+	"operator/migrations"
+	"operator/store"
 	"operator/store/localpg"
+	"operator/store/transcript"
 )
 
 const (
@@ -51,7 +54,7 @@ func (a *app) doctorCommand() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check the set-up, and say how to fix what is wrong",
 		Long: `Check the config, the state directory, the database, the studio, the runners, the
-programs that Operator uses, and each tool's path, version and login.
+programs that Operator uses, the sandbox, and each tool's path, version and login.
 
 It exits with 1 if a check fails. A warning is about something you may not need.`,
 		Args: cobra.NoArgs,
@@ -60,9 +63,9 @@ It exits with 1 if a check fails. A warning is about something you may not need.
 			if ctx.Err() != nil {
 				return ctx.Err()
 			}
-			rows := []row{cells(bold, "CHECK", "RESULT", "DETAIL")}
+			rows := []term.Row{term.Cells(term.Bold, "CHECK", "RESULT", "DETAIL")}
 			for _, f := range findings {
-				rows = append(rows, cells(map[grade]colour{gradeWarn: amber, gradeFail: red}[f.Status], f.Name, string(f.Status), f.Detail))
+				rows = append(rows, term.Cells(map[grade]term.Colour{gradeWarn: term.Amber, gradeFail: term.Red}[f.Status], f.Name, string(f.Status), f.Detail))
 			}
 			err := a.list(findings, rows, "")
 			if err == nil && slices.ContainsFunc(findings, func(f finding) bool { return f.Status == gradeFail }) {
@@ -75,6 +78,7 @@ It exits with 1 if a check fails. A warning is about something you may not need.
 
 func (a *app) examine(ctx context.Context) []finding {
 	log.SetOutput(io.Discard) // what would be logged is among the findings
+	a.quiet = true
 	findings := a.checkConfig()
 	if a.config.StateDir == "" {
 		return findings
@@ -86,14 +90,13 @@ func (a *app) examine(ctx context.Context) []finding {
 	findings = append(findings, a.checkDatabase(ctx)...)
 	findings = append(findings, a.checkPostgresBinaries(), a.checkStudio(ctx),
 		checkProgram(ctx, "git", "--version", false, "install git 2.38 or later to use worktrees and tickets"),
-		checkProgram(ctx, "ssh", "-V", len(a.config.Hosts) > 0, "install an OpenSSH client to use [hosts]"))
+		checkProgram(ctx, "ssh", "-V", len(a.config.Hosts) > 0, "install an OpenSSH client to use [hosts]"), sandboxFinding(probeSandbox(ctx)))
 	slow.Wait()
 	return append(findings, toolFindings...)
 }
 
 func (a *app) checkConfig() (findings []finding) {
-	var err error
-	if a.config, err = config.Load(); err != nil {
+	if err := a.load(); err != nil {
 		findings = append(findings, found("config", gradeFail, "%v", err))
 	} else if _, err := os.Stat(a.config.File()); err != nil {
 		findings = append(findings, found("config", gradeOK, "defaults; there is no %s", a.config.File()))
@@ -127,27 +130,48 @@ func (a *app) checkStateDir() finding {
 	return found(name, gradeOK, "%s is writable", dir)
 }
 
-func (a *app) checkDatabase(ctx context.Context) []finding {
-	if err := a.connect(ctx); err != nil {
-		return []finding{found("database", gradeFail, "%v", err)}
+func (a *app) checkDatabase(ctx context.Context) (findings []finding) {
+	const name = "database"
+	err := a.findDatabase(ctx, true)
+	db := a.database
+	if db.aside != "" {
+		findings = append(findings, found(sharedVariable, gradeOK, "%s", db.aside))
 	}
-	which := "DATABASE_URL"
-	if a.config.DatabaseURL == "" {
-		which = "the private Postgres"
+	if err == nil && db.Current() {
+		err = a.openStore(ctx)
 	}
-	version, err := a.store.SchemaVersion(ctx)
-	if err != nil {
-		return []finding{found("database", gradeFail, "%v; check that %s is up", err, which)}
+	switch {
+	case err != nil:
+		return append(findings, found(name, gradeFail, "%v", err))
+	case db.Version == 0:
+		findings = append(findings, found(name, gradeOK, "%s answers; the first command that writes will create Operator's tables in it", db.name))
+	case !db.Current():
+		findings = append(findings, found(name, gradeWarn, `%s answers, and is at version %d of %d; stop the earlier operator's processes, then run "operator db migrate"`,
+			db.name, db.Version, migrations.Latest()))
+	default:
+		findings = append(findings, found(name, gradeOK, "%s answers, and its migrations are up to date (version %d)", db.name, db.Version))
 	}
-	findings := []finding{found("database", gradeOK, "%s answers, and its migrations are up to date (version %d)", which, version)}
-	runners, err := a.store.Runners(ctx)
-	if err != nil {
-		return append(findings, found("runners", gradeFail, "%v; check that %s is up", err, which))
+	if trouble := db.Trouble(); trouble.Message != "" {
+		findings = append(findings, found("disk", failIf(trouble.Full), "%s", trouble.Message))
+	}
+	if db.Version > 0 && !db.Current() {
+		return findings
+	}
+	return append(findings, a.checkRunners(ctx)...)
+}
+
+func (a *app) checkRunners(ctx context.Context) (findings []finding) {
+	var runners []store.Runner
+	if a.store != nil {
+		var err error
+		if runners, err = a.store.Runners(ctx); err != nil {
+			return []finding{found("runners", gradeFail, "%v; check that %s is up", err, a.database.name)}
+		}
 	}
 	served := false
 	for _, r := range runners {
 		served = served || r.Machine == a.config.Machine && !r.Pinned
-		about := fmt.Sprintf("%s: process %d on %s, %s, last heartbeat %s", r.Machine, r.PID, r.Hostname, count(r.Load, "live turn"), ago(r.BeatAt))
+		about := fmt.Sprintf("%s: process %d on %s, %s, last heartbeat %s", r.Machine, r.PID, r.Hostname, term.Count(r.Load, "live turn"), term.Ago(r.BeatAt))
 		if time.Since(r.BeatAt) > silentAfter {
 			findings = append(findings, found("runners", gradeWarn, "%s; wake or restart that process", about))
 		} else {
@@ -184,6 +208,9 @@ func (a *app) checkStudio(ctx context.Context) finding {
 		return found("studio", gradeWarn, `nothing answers at %s; start "operator studio" to use a browser`, url)
 	}
 	defer resp.Body.Close()
+	if cause, _ := io.ReadAll(io.LimitReader(resp.Body, 500)); resp.StatusCode == http.StatusServiceUnavailable {
+		return found("studio", gradeWarn, "%s/healthz answers %s: %s", url, resp.Status, transcript.Headline(string(cause), 500))
+	}
 	if resp.StatusCode != http.StatusOK {
 		return found("studio", gradeWarn, "%s/healthz answers %s; check that this is a studio, and read its output", url, resp.Status)
 	}
@@ -226,12 +253,12 @@ func (a *app) checkTools(ctx context.Context) []finding {
 	return findings
 }
 
-func checkTool(ctx context.Context, tool *tools.Tool, isDefault bool) finding {
+func checkTool(ctx context.Context, tool *catalog.Tool, isDefault bool) finding {
 	name, health := "tool "+tool.Name, tool.Check(ctx)
 	if !health.Healthy {
 		return found(name, failIf(isDefault), "%s", health.Reason)
 	}
-	about := join(", ", health.Path, health.Version)
+	about := term.Join(", ", health.Path, health.Version)
 	switch checked, err := tool.Login(ctx); {
 	case err != nil:
 		return found(name, failIf(isDefault), "%s: %v", about, err)

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"os"
 	"slices"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"operator/agentrunner/textfile"
 	"operator/cli/config"
 	"operator/store"
 	"operator/store/cadence"
@@ -54,9 +56,11 @@ func (f *runFlags) add(a *app, cmd *cobra.Command) {
 	flags.StringVar(&f.run.Tool, "tool", "", "the agent CLI, as `TOOL[/MODEL]`")
 	flags.StringVar(&f.run.Model, "model", "", "the `MODEL`, or one of the tool's aliases for it")
 	flags.StringVar(&f.run.Dir, "cwd", "", "work in `DIR` (default the current directory)")
-	flags.StringVar((*string)(&f.run.Permissions), "permissions", "", "the `MODE`: ask (the default), edits (file edits need no card) or all")
+	flags.StringVar((*string)(&f.run.Permissions), "permissions", "", "the `MODE`: ask (the default), edits (file edits need no card), sandbox (confined, with no cards) or all")
 	flags.Var((*duration)(&f.run.Timeout), "timeout", "end the work as timed_out after this `DURATION`, such as 30m")
 	flags.BoolVar(&f.run.Worktree, "worktree", false, "work in a git worktree of the run's own, for review before merging")
+	flags.StringVar(&f.run.Base, "base", "", "start the worktree from the git branch, tag or commit `REF` (default the checkout's)")
+	addTerms(cmd, &f.run.Terms)
 	flags.StringVar(&f.run.Host, "host", "", "run the agent over SSH on [hosts.`NAME`]")
 	flags.StringVar(&f.run.Machine, "machine", "", "leave the work to the runners of the machine `NAME`")
 	flags.StringVar(&f.run.Title, "title", "", "the run's title `TEXT` (default the prompt's first line)")
@@ -76,24 +80,27 @@ func (f *runFlags) addFlow(cmd *cobra.Command) {
 }
 
 // newRun reads [TOOL[/MODEL]] PROMPT and the flags.
-func (f *runFlags) newRun(ctx context.Context, a *app, kind store.Kind, args []string) (n store.NewRun, err error) {
-	n = f.run
+func (f *runFlags) newRun(ctx context.Context, a *app, kind store.Kind, args []string) (checked store.CheckedRun, err error) {
+	n := f.run
 	n.Kind, n.Machine = kind, cmp.Or(n.Machine, a.config.Machine)
 	flagged := f.prompt != "" || f.promptFile != ""
 	if len(args) > 2 {
-		return n, usage("there are too many arguments; put the prompt in quotes")
+		return checked, usage("there are too many arguments; put the prompt in quotes")
 	}
 	if len(args) == 2 || len(args) == 1 && (flagged || a.namesTool(args[0])) {
 		if n.Tool != "" {
-			return n, usage("name the tool once, with --tool or as the first argument; a prompt of several words needs quotes")
+			return checked, usage("name the tool once, with --tool or as the first argument; a prompt of several words needs quotes")
 		}
 		n.Tool, args = args[0], args[1:]
+	}
+	if n.Tool != "" && n.Several() {
+		return checked, usage("--attempts names the tools; leave out %q, or add it there", n.Tool)
 	}
 	if tool, model, ok := strings.Cut(n.Tool, "/"); ok {
 		n.Tool, n.Model = tool, cmp.Or(n.Model, model)
 	}
 	if n.Prompt, err = f.readPrompt(ctx, args, n.Playbook == ""); err != nil {
-		return n, err
+		return checked, err
 	}
 	// Paths on another machine or host mean what they mean there.
 	if n.Machine == a.config.Machine {
@@ -105,9 +112,9 @@ func (f *runFlags) newRun(ctx context.Context, a *app, kind store.Kind, args []s
 		}
 	}
 	if err != nil {
-		return n, usage("%v", err)
+		return checked, usage("%v", err)
 	}
-	return n.Checked()
+	return n.Check()
 }
 
 // namesTool tells a lone argument that is a tool, and so a forgotten prompt, from a prompt.
@@ -136,7 +143,7 @@ func (f *runFlags) readPrompt(ctx context.Context, args []string, required bool)
 // readText reads a file or, for "-", stdin, which a signal must be able to cut short.
 func readText(ctx context.Context, path string) (string, error) {
 	type result struct {
-		text []byte
+		text string
 		err  error
 	}
 	read := make(chan result, 1)
@@ -150,7 +157,10 @@ func readText(ctx context.Context, path string) (string, error) {
 			}
 			defer from.Close()
 		}
-		r.text, r.err = config.ReadText(from, 2*store.MaxPrompt) // CRLF counts as one byte of the limit
+		r.text, r.err = textfile.Read(from)
+		if errors.Is(r.err, textfile.ErrTooLarge) {
+			r.err = errors.New("the prompt is longer than the limit of 256 KiB; put the bulk in a file, and name that in a shorter one")
+		}
 		read <- r
 	}()
 	select {
@@ -160,7 +170,7 @@ func readText(ctx context.Context, path string) (string, error) {
 		if r.err != nil {
 			return "", usage("%v", r.err)
 		}
-		return string(r.text), nil
+		return r.text, nil
 	}
 }
 

@@ -21,6 +21,7 @@ func (f *flowFlags) add(a *app, cmd *cobra.Command) {
 	f.addFlow(cmd)
 	cmd.Flags().StringArrayVar(&f.args, "arg", nil, "a playbook's argument, as `NAME=VALUE`; may be repeated")
 	cmd.Flags().BoolVar(&f.run.DryRun, "dry-run", false, "print the plan and run none of it")
+	a.addWaitForLimits(cmd)
 	cmd.Flags().BoolVar(&f.background, "background", false, "detach, with the output in flow.log; needs --save")
 }
 
@@ -52,8 +53,8 @@ synthesis to stdout. "operator ctl" pauses, steers and stops a flow.
 		if f.run.DryRun {
 			return usage(`--resume would run the plan; "operator ctl status %s" shows it without running it`, resume.RunID)
 		}
-		ignored := given(cmd, "prompt", "prompt-file", "tool", "model", "playbook", "arg", "cwd", "permissions", "timeout",
-			"worktree", "host", "machine", "title", "max-ops", "max-concurrent", "save", "show")
+		ignored := given(cmd, withTerms("prompt", "prompt-file", "tool", "model", "playbook", "arg", "cwd", "permissions", "timeout",
+			"worktree", "base", "host", "machine", "title", "max-ops", "max-concurrent", "save", "show")...)
 		if len(args) > 0 {
 			ignored = append(ignored, "the tool or prompt given")
 		}

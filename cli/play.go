@@ -3,15 +3,18 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"operator/agentrunner/playbook"
+	"operator/agentrunner/project/playbook"
 	"operator/cli/config"
+	"operator/cli/term"
 )
 
 func (a *app) playCommand() *cobra.Command {
@@ -38,6 +41,11 @@ Each argument that a playbook declares is a flag, which goes after NAME;
 		flags := cmd.Flags()
 		parseErr := flags.Parse(args)
 		if help, _ := flags.GetBool("help"); help || len(args) == 0 {
+			if errors.Is(err, playbook.ErrNotFound) {
+				a.warn("%v", err)
+			} else if err != nil {
+				return usage("%v", err)
+			}
 			return cmd.Help()
 		}
 		if err = cmp.Or(err, parseErr); err != nil {
@@ -94,8 +102,11 @@ func (a *app) declareArgs(cmd *cobra.Command, args []string) (names []string, er
 	if err != nil {
 		return nil, err
 	}
-	cmd.Use, cmd.Long, cmd.Example = "play "+probe.Arg(0)+" [TEXT]", cmp.Or(inert(book.Description), cmd.Short), ""
+	cmd.Use, cmd.Long, cmd.Example = "play "+probe.Arg(0)+" [TEXT]", cmp.Or(term.Inert(book.Description), cmd.Short), ""
 	cmd.RemoveCommand(cmd.Commands()...)
+	for _, warning := range book.Warnings {
+		cmd.Long += "\n\nWarning: " + term.Inert(warning)
+	}
 	for _, arg := range book.Args {
 		help := "the playbook's " + arg.Type + " argument"
 		if arg.Required {
@@ -105,12 +116,18 @@ func (a *app) declareArgs(cmd *cobra.Command, args []string) (names []string, er
 			cmd.Long += "\n\nSet the playbook's own " + arg.Name + " with --arg " + arg.Name + "=VALUE."
 			continue
 		}
-		cmd.Flags().String(arg.Name, inert(arg.Default), cmp.Or(inert(arg.Help), help))
+		cmd.Flags().String(arg.Name, term.Inert(arg.Default), cmp.Or(term.Inert(arg.Help), help))
 		if arg.Type == "bool" {
 			cmd.Flags().Lookup(arg.Name).NoOptDefVal = "true"
 		}
 		names = append(names, arg.Name)
 	}
+	cmd.Flags().SetNormalizeFunc(func(_ *pflag.FlagSet, written string) pflag.NormalizedName {
+		if name, _ := book.ArgNamed(written); probe.Lookup(written) == nil && slices.Contains(names, name) {
+			written = name
+		}
+		return pflag.NormalizedName(written)
+	})
 	return names, nil
 }
 
@@ -128,16 +145,16 @@ func (a *app) playListCommand() *cobra.Command {
 				return err
 			}
 			books := playbook.List(dir, a.playbookDir())
-			rows := []row{cells(bold, "NAME", "SOURCE", "ARGUMENTS", "DESCRIPTION")}
+			rows := []term.Row{term.Cells(term.Bold, "NAME", "SOURCE", "ARGUMENTS", "DESCRIPTION")}
 			for _, e := range books {
 				var flags []string
 				for _, arg := range e.Args {
 					flags = append(flags, "--"+arg.Name)
 				}
 				if e.Problem != "" {
-					rows = append(rows, cells(red, e.Name, e.Source, "", "Cannot be run: "+e.Problem))
+					rows = append(rows, term.Cells(term.Red, e.Name, e.Source, "", "Cannot be run: "+e.Problem))
 				} else {
-					rows = append(rows, cells(plain, e.Name, e.Source, strings.Join(flags, " "), e.Description))
+					rows = append(rows, term.Cells(term.Plain, e.Name, e.Source, strings.Join(flags, " "), e.Description))
 				}
 			}
 			return a.list(orEmpty(books), rows, "There are no playbooks.")

@@ -9,6 +9,7 @@ import (
 
 	"operator/agentrunner"
 	"operator/cli/config"
+	"operator/cli/term"
 	"operator/store"
 )
 
@@ -43,7 +44,7 @@ func (a *app) runnerCommand() *cobra.Command {
 runners can share one database; those with the same name are interchangeable.
 
 ` + signalHelp,
-		Example: "  DATABASE_URL=postgres://db.example.com/operator operator runner --machine build",
+		Example: "  OPERATOR_DATABASE_URL=postgres://db.example.com/operator operator runner --machine build",
 		Args:    cobra.NoArgs,
 		RunE: a.configured(func(ctx context.Context, _ []string) error {
 			log.SetFlags(log.LstdFlags)
@@ -53,11 +54,11 @@ runners can share one database; those with the same name are interchangeable.
 			if err := a.connect(ctx); err != nil {
 				return err
 			}
-			runner, err := a.startRunner(ctx, false)
+			runner, err := a.startRunner(ctx, true)
 			if err != nil {
 				return err
 			}
-			a.stdout.line(bold, "Serving the machine %s, up to %s at once.", a.config.Machine, count(a.config.MaxConcurrent, "turn"))
+			a.stdout.Line(term.Bold, "Serving the machine %s, up to %s at once.", a.config.Machine, term.Count(a.config.MaxConcurrent, "turn"))
 			<-ctx.Done()
 			a.windDown(runner)
 			return nil
@@ -69,12 +70,12 @@ runners can share one database; those with the same name are interchangeable.
 
 // windDown ends a runner as the signal that arrived asks.
 func (a *app) windDown(runner *agentrunner.Runner) {
-	if !a.signals.ctrlC() {
-		a.stderr.line(plain, "Draining: live turns have %s to finish. Signal again to interrupt them.", span(a.config.DrainTimeout))
-		grace, cancel := context.WithTimeout(a.signals.second, a.config.DrainTimeout)
+	if !a.signals.CtrlC() {
+		a.stderr.Line(term.Plain, "Draining: live turns have %s to finish. Signal again to interrupt them.", term.Span(a.config.DrainTimeout))
+		grace, cancel := context.WithTimeout(a.signals.Second, a.config.DrainTimeout)
 		defer cancel()
 		runner.Drain(grace)
 	}
-	a.stderr.line(plain, "Shutting down.")
+	a.stderr.Line(term.Plain, "Shutting down.")
 	runner.Close()
 }

@@ -7,13 +7,16 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"operator/cli/report"
+	"operator/cli/term"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 func (a *app) scheduleCommand() *cobra.Command {
 	cmd := group("schedule", "Start an agent, a flow or a play at set times",
-		a.scheduleCreateCommand(), a.scheduleListCommand(),
-		a.onSchedule("get", "Show a schedule and its next times", a.showSchedule),
+		a.scheduleCreateCommand(), a.scheduleEditCommand(), a.scheduleListCommand(),
+		a.aboutSchedule("get", "Show a schedule and its next times", a.showSchedule),
 		a.scheduleRunsCommand(),
 		a.onSchedule("trigger", "Fire a schedule now, and leave its times as they are", a.triggerSchedule),
 		a.onSchedule("enable", "Turn a schedule on; missed times are not caught up", a.enableSchedule(true)),
@@ -31,107 +34,62 @@ SCHEDULE is a schedule's name, its id, or a unique prefix of its id.`
 	return cmd
 }
 
-func (a *app) onSchedule(verb, short string, do func(context.Context, store.Schedule) error) *cobra.Command {
+type scheduleAction func(context.Context, store.Schedule) error
+
+// withSchedule finds the schedule that a command's argument names.
+func (a *app) withSchedule(do scheduleAction) action {
+	return func(ctx context.Context, args []string) error {
+		schedule, err := a.store.Schedule(ctx, args[0])
+		if err != nil {
+			return err
+		}
+		return do(ctx, schedule)
+	}
+}
+
+func (a *app) onSchedule(verb, short string, do scheduleAction) *cobra.Command {
 	return a.addJSON(&cobra.Command{
-		Use: verb + " SCHEDULE", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSchedules,
-		RunE: a.connected(func(ctx context.Context, args []string) error {
-			schedule, err := a.store.Schedule(ctx, args[0])
-			if err != nil {
-				return err
-			}
-			return do(ctx, schedule)
-		}),
+		Use: verb + " SCHEDULE", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSchedules, RunE: a.connected(a.withSchedule(do)),
 	})
 }
 
-func (a *app) scheduleCreateCommand() *cobra.Command {
-	var f runFlags
-	var n store.NewSchedule
-	var kind string
-	var pairs []string
-	cmd := &cobra.Command{
-		Use:   "create (--cron EXPR | --every INTERVAL | --at TIME) [TOOL[/MODEL]] PROMPT",
-		Short: "Add a schedule",
-		Long: `Add a schedule. It skips a firing while its previous run is active, and after
-downtime catches up once at most. Its runs are unattended: the first request that
-expires ends the turn as timed_out.`,
-		Example: `  operator schedule create --cron "0 9 * * 1-5" --zone Europe/Paris claude "Triage new issues."
-  operator schedule create --every 6h --kind flow --worktree "Update the dependencies."
-  operator schedule create --at "2031-01-05 02:00" -p audit --arg path=internal`,
-		RunE: a.connected(func(ctx context.Context, args []string) (err error) {
-			if f.run.Args, err = playbookArgs(f.run, pairs); err != nil {
-				return err
-			}
-			if f.run.Playbook != "" {
-				if kind == string(store.KindAgent) {
-					return usage("a playbook makes a play; leave out --kind")
-				}
-				kind = cmp.Or(kind, string(store.KindPlay))
-			}
-			if n.Run, err = f.newRun(ctx, a, store.Kind(kind), args); err != nil {
-				return err
-			}
-			prepare, err := a.preparer(n.Run.Machine)
-			if err != nil {
-				return err
-			}
-			n.Name = cmp.Or(n.Name, n.Run.Title)
-			schedule, err := a.store.CreateSchedule(ctx, n, prepare)
-			if err != nil {
-				return err
-			}
-			return a.showSchedule(ctx, schedule)
-		}),
-	}
-	flags := cmd.Flags()
-	flags.StringVar(&n.Name, "name", "", "the schedule's `NAME` (default the prompt's first line)")
-	flags.StringVar(&n.Cron, "cron", "", "fire by this five-field cron `EXPR`")
-	flags.StringVar(&n.Every, "every", "", "fire at this `INTERVAL`, such as 30m or 2d")
-	flags.StringVar(&n.At, "at", "", `fire once at this `+"`TIME`"+`, such as "2031-01-05 02:00"`)
-	flags.StringVar(&n.Zone, "zone", "", "the time `ZONE`, such as Europe/Paris (default this machine's)")
-	flags.StringVar(&kind, "kind", "", "the `KIND` of run: agent (the default), flow or play")
-	flags.StringVarP(&f.run.Playbook, "playbook", "p", "", "start a play of the playbook `NAME`")
-	flags.StringArrayVar(&pairs, "arg", nil, "a playbook's argument, as `NAME=VALUE`; may be repeated")
-	f.add(a, cmd)
-	f.addFlow(cmd)
-	cmd.MarkFlagsOneRequired("cron", "every", "at")
-	_ = cmd.RegisterFlagCompletionFunc("kind", oneOf(store.KindAgent, store.KindFlow, store.KindPlay))
-	_ = cmd.RegisterFlagCompletionFunc("playbook", a.completePlaybooks)
+// aboutSchedule is onSchedule for a command that only reads.
+func (a *app) aboutSchedule(verb, short string, do scheduleAction) *cobra.Command {
+	cmd := a.onSchedule(verb, short, do)
+	cmd.RunE = a.reading(a.withSchedule(do), nil)
 	return cmd
 }
 
-// preparer checks runs against this machine's disk. For another it is nil, which asks a runner there.
-func (a *app) preparer(machine string) (store.Preparer, error) {
-	if machine != a.config.Machine {
-		return nil, nil
-	}
-	runner, err := a.newRunner(true)
-	if err != nil {
-		return nil, err
-	}
-	return runner.Prepare, nil
+// listNothing is what a list shows before anything has been stored.
+func (a *app) listNothing(none string) action {
+	return func(context.Context, []string) error { return a.confirm([]struct{}{}, "%s", none) }
 }
 
 func (a *app) scheduleListCommand() *cobra.Command {
+	const none = `No schedules. Add one with "operator schedule create".`
 	return a.addJSON(&cobra.Command{
 		Use:   "list",
 		Short: "List the schedules, the next to fire first",
 		Args:  cobra.NoArgs,
-		RunE: a.connected(func(ctx context.Context, _ []string) error {
+		RunE: a.reading(func(ctx context.Context, _ []string) error {
 			schedules, err := a.store.Schedules(ctx)
 			if err != nil {
 				return err
 			}
-			rows, due := []row{cells(bold, "SCHEDULE", "NAME", "KIND", "WHEN", "NEXT")}, map[string]bool{}
+			rows, due := []term.Row{term.Cells(term.Bold, "SCHEDULE", "NAME", "KIND", "WHEN", "NEXT")}, map[string]bool{}
 			for _, s := range schedules {
-				rows = append(rows, cells(plain, s.ID, store.Headline(s.Name, 40), string(s.Run.Kind), s.Cadence().String(), nextTimes(s, 1)[0]))
+				tint := term.Plain
+				if s.Stalled() {
+					tint = term.Amber
+				}
+				rows = append(rows, term.Cells(tint, s.ID, transcript.Headline(s.Name, 40), string(s.Run.Kind), s.Cadence().String(), nextTimes(s, 1)[0]))
 				if s.NextAt != nil && !due[s.Machine] {
 					due[s.Machine] = true
 					defer a.warnIfUnserved(ctx, s.Machine, "no schedule there fires")
 				}
 			}
-			return a.list(orEmpty(schedules), rows, `No schedules. Add one with "operator schedule create".`)
-		}),
+			return a.list(orEmpty(schedules), rows, none)
+		}, a.listNothing(none)),
 	})
 }
 
@@ -142,14 +100,12 @@ func nextTimes(s store.Schedule, n int) (times []string) {
 		return []string{"disabled"}
 	case s.NextAt == nil:
 		return []string{"never again"}
-	}
-	zone, err := time.LoadLocation(s.Zone)
-	if err != nil || s.Zone == "" {
-		zone = time.Local
+	case s.Stalled():
+		return []string{"no runner; due " + s.InZone(*s.NextAt).Format("Mon "+term.TimeLayout)}
 	}
 	for at, more := *s.NextAt, true; more && len(times) < n; at, more = s.Cadence().Next(at) {
 		if left := time.Until(at); left > 0 {
-			times = append(times, at.In(zone).Format("Mon "+timeLayout)+", in "+span(left))
+			times = append(times, s.InZone(at).Format("Mon "+term.TimeLayout)+", in "+term.Span(left))
 		} else {
 			return []string{"due now"}
 		}
@@ -162,40 +118,43 @@ func (a *app) showSchedule(ctx context.Context, s store.Schedule) error {
 		defer a.warnIfUnserved(ctx, s.Machine, "this schedule does not fire")
 	}
 	if a.json {
-		return a.stdout.json(s)
+		return a.stdout.JSON(s)
 	}
 	run := s.Run
-	rows := []row{
-		cells(bold, "Schedule:", s.ID+"  "+s.Name),
-		cells(plain, "Starts:", join(" ", string(run.Kind), run.Playbook)+" with "+join("/", run.Tool, run.Model)+", permissions "+string(run.Permissions)),
-		cells(plain, "Directory:", place(store.Run{Dir: run.Dir, Host: run.Host, Machine: s.Machine})),
-		cells(plain, "When:", s.Cadence().String()),
+	rows := []term.Row{
+		term.Cells(term.Bold, "Schedule:", s.ID+"  "+s.Name),
+		term.Cells(term.Plain, "Starts:", term.Join(" ", string(run.Kind), run.Playbook)+" with "+term.Join("/", cmp.Or(run.Tool, "its default tool"), run.Model)+", permissions "+string(run.Permissions)),
+		term.Cells(term.Plain, "Directory:", report.Place(store.Run{Dir: run.Dir, Host: run.Host, Machine: s.Machine})),
+		term.Cells(term.Plain, "When:", s.Cadence().String()),
+	}
+	if terms := run.Summary(); terms != "" {
+		rows = append(rows, term.Cells(term.Plain, "Terms:", term.Visible(terms)))
 	}
 	label := "Next:"
 	for _, next := range nextTimes(s, 3) {
-		rows, label = append(rows, cells(plain, label, next)), ""
+		rows, label = append(rows, term.Cells(term.Plain, label, next)), ""
 	}
-	a.stdout.table(rows...)
+	a.stdout.Table(rows...)
 	if run.Prompt != "" {
-		a.stdout.line(plain, "Prompt:\n%s", indent(run.Prompt, "  "))
+		a.stdout.Line(term.Plain, "Prompt:\n%s", term.Indent(run.Prompt, "  "))
 	}
 	return nil
 }
 
 func (a *app) scheduleRunsCommand() *cobra.Command {
 	var limit uint16
-	cmd := a.onSchedule("runs", "List a schedule's firings and their runs", func(ctx context.Context, s store.Schedule) error {
+	cmd := a.aboutSchedule("runs", "List a schedule's firings and their runs", func(ctx context.Context, s store.Schedule) error {
 		firings, err := a.store.Firings(ctx, s.ID, int(limit))
 		if err != nil {
 			return err
 		}
-		rows := []row{cells(bold, "FIRED", "BY", "OUTCOME", "RUN", "STATUS")}
+		rows := []term.Row{term.Cells(term.Bold, "FIRED", "BY", "OUTCOME", "RUN", "STATUS")}
 		for _, f := range firings {
 			by := "schedule"
 			if f.Manual {
 				by = "trigger"
 			}
-			rows = append(rows, cells(plain, f.FiredAt.Local().Format(timeLayout), by, string(f.Outcome), f.RunID, cmp.Or(string(f.RunStatus), f.Reason)))
+			rows = append(rows, term.Cells(term.Plain, f.FiredAt.Local().Format(term.TimeLayout), by, string(f.Outcome), f.RunID, cmp.Or(term.Join(", ", string(f.RunStatus), report.Result(f.RunCheck)), f.Reason)))
 		}
 		return a.list(orEmpty(firings), rows, "It has not fired yet.")
 	})
@@ -216,7 +175,7 @@ func (a *app) triggerSchedule(ctx context.Context, s store.Schedule) error {
 	return a.confirm(firing, "Started %s.", firing.RunID)
 }
 
-func (a *app) enableSchedule(enabled bool) func(context.Context, store.Schedule) error {
+func (a *app) enableSchedule(enabled bool) scheduleAction {
 	return func(ctx context.Context, s store.Schedule) error {
 		if err := a.store.EnableSchedule(ctx, s.ID, enabled); err != nil {
 			return err

@@ -3,6 +3,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"log"
@@ -12,6 +13,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"strings"
 	"syscall"
 	"time"
@@ -19,7 +21,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"operator/cli/config"
+	"operator/cli/term"
 	"operator/handlers"
+	"operator/store"
 )
 
 // shutdownPatience is how long requests under way get to finish.
@@ -38,9 +42,9 @@ func (a *app) studioCommand() *cobra.Command {
 		Short: "Start the web server and a runner",
 		Long: `Start the web server and a runner, print a sign-in link and open it.
 
-Without DATABASE_URL it uses a private Postgres in the state directory. Agents
-work in the current directory unless told otherwise, or in a scratch folder if
-that is your home directory.
+Unless it is given a database, by OPERATOR_DATABASE_URL, it uses a private
+Postgres in the state directory. Agents work in the current directory unless
+told otherwise, or in a scratch folder if that is your home directory.
 
 ` + signalHelp,
 		Args: cobra.NoArgs,
@@ -71,14 +75,17 @@ func (a *app) studio(ctx context.Context, f studioFlags) error {
 	if err := a.connect(ctx); err != nil {
 		return err
 	}
-	site, err := handlers.New(a.store, handlers.Options{Token: token, Addr: listener.Addr().String(), BaseURL: a.config.BaseURL})
+	host, _ := os.Hostname()
+	store.Report(ctx, "note the token", a.store.NoteToken(ctx, a.config.StateDir+" on "+host, token))
+	a.keepAlerting(ctx, listener.Addr().String())
+	site, err := handlers.New(a.store, handlers.Options{Token: token, Addr: listener.Addr().String(), BaseURL: a.config.BaseURL, Alerts: a.alerts})
 	if err != nil {
 		return err
 	}
 	server := &http.Server{Handler: site, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute}
 	// The runner closes before the server, so that open pages see their turns end.
 	stopServing := func() {
-		ctx, cancel := context.WithTimeout(a.signals.second, shutdownPatience)
+		ctx, cancel := context.WithTimeout(a.signals.Second, shutdownPatience)
 		defer cancel()
 		site.Close()
 		_ = server.Shutdown(ctx)
@@ -89,7 +96,7 @@ func (a *app) studio(ctx context.Context, f studioFlags) error {
 	if f.noRunner {
 		a.keepUp()
 	} else {
-		runner, err := a.startRunner(ctx, false)
+		runner, err := a.startRunner(ctx, true)
 		if err != nil {
 			return err
 		}
@@ -101,10 +108,11 @@ func (a *app) studio(ctx context.Context, f studioFlags) error {
 	if tcp, ok := listener.Addr().(*net.TCPAddr); ok && !tcp.IP.IsLoopback() && !strings.HasPrefix(a.config.BaseURL, "https:") {
 		a.warn("%s is open to the network, and the token crosses it unencrypted; use an SSH tunnel, or an HTTPS proxy and base_url", a.config.Addr)
 	}
-	a.announce(localURL(listener.Addr().String()), site)
+	a.announce(listener.Addr().String(), site)
 	if !f.noOpen {
 		openBrowser(site.SignInURL())
 	}
+	debug.FreeOSMemory() // an idle server would keep what starting took, since nothing makes it collect
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
@@ -147,17 +155,24 @@ func localURL(addr string) string {
 // studioNote is the file in which a studio leaves its address for other commands.
 func (a *app) studioNote() string { return filepath.Join(a.config.StateDir, "studio.url") }
 
-func (a *app) announce(url string, site *handlers.Server) {
-	if os.WriteFile(a.studioNote(), []byte(url), 0o600) == nil {
+func (a *app) leaveNote(path, text string) {
+	if os.WriteFile(path, []byte(text), 0o600) == nil {
 		a.onClose(func() {
-			if note, _ := os.ReadFile(a.studioNote()); string(note) == url { // or a later studio's
-				os.Remove(a.studioNote())
+			if note, _ := os.ReadFile(path); string(note) == text { // or a later studio's
+				os.Remove(path)
 			}
 		})
 	}
-	a.stdout.line(bold, "Operator is listening on %s", url)
-	a.stdout.line(plain, "Sign in: %s", site.SignInURL())
-	a.stdout.line(faint, `The link works once. After that, sign in with the output of "operator token".`)
+}
+
+func (a *app) announce(addr string, site *handlers.Server) {
+	url := localURL(addr)
+	where, _ := json.Marshal(listening{addr, a.config.BaseURL})
+	a.leaveNote(a.studioNote(), url)
+	a.leaveNote(a.listeningNote(), string(where))
+	a.stdout.Line(term.Bold, "Operator is listening on %s", url)
+	a.stdout.Line(term.Plain, "Sign in: %s", site.SignInURL())
+	a.stdout.Line(term.Faint, `The link works once, within 15 minutes. After that, sign in with the output of "operator token".`)
 }
 
 // openBrowser does its best; the link is printed anyway.

@@ -9,31 +9,37 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"operator/agentrunner"
+	"operator/agentrunner/project"
 	"operator/cli/config"
+	"operator/cli/follow"
+	"operator/cli/report"
+	"operator/cli/term"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 // ticketOrder launches the ticket that Name names or, if that is empty, works a project's queue.
 type ticketOrder struct {
 	Dir, Name string
 	Launch    store.Launch
+	// Patient also launches the tickets of a queue that must wait for others to land.
+	Patient bool
 }
 
 // board is a project's tickets, with their files and rows in step.
 type board struct {
-	runner  *agentrunner.Runner
-	project store.Project
+	project.Board
+	project store.Board
 	tickets []store.Ticket
 }
 
 func (a *app) ticketCommand() *cobra.Command {
 	var dir string
 	cmd := group("ticket", "Queue work as Markdown files, and have agents do it",
-		a.ticketNewCommand(&dir), a.ticketListCommand(&dir),
+		a.ticketNewCommand(&dir), a.ticketListCommand(&dir), a.ticketShowCommand(&dir), a.ticketEditCommand(&dir),
 		a.ticketLaunchCommand(&dir, "launch TICKET", "Start one ticket's run, and follow it", cobra.ExactArgs(1)),
 		a.ticketLaunchCommand(&dir, "work", "Launch the queued autonomous tickets, by priority and then age", cobra.NoArgs),
-		a.ticketDoneCommand(&dir))
+		a.ticketDoneCommand(&dir), a.ticketReopenCommand(&dir), a.ticketDeleteCommand(&dir), a.ticketForgetCommand(&dir))
 	cmd.Long = `Tickets are Markdown files in a project's .tickets/queue/. FEAT, FIX and TASK are
 autonomous: each gets a worktree, and then waits for "operator ctl merge" or
 "discard". INV and SPIKE are paired: conversations that end with "ticket done".
@@ -60,20 +66,24 @@ func (a *app) ticketNewCommand(dir *string) *cobra.Command {
 			if len(n.Body) > store.MaxPrompt {
 				return usage("the ticket's text is longer than a prompt's limit of 256 KiB; put it in a file and name the file")
 			}
-			b, err := a.openBoard(ctx, *dir, nil)
+			b, err := a.openBoard(ctx, *dir)
 			if err != nil {
 				return err
 			}
 			n.Project, n.Title, n.At = b.project, strings.Join(args, " "), time.Now()
-			t, err := b.runner.NewTicket(ctx, n)
+			t, err := b.NewTicket(ctx, n)
 			if err != nil {
 				return err
 			}
-			return a.confirm(t, "%s", filepath.Join(t.Project, ".tickets", t.Folder, t.Name))
+			if t.Problem != "" {
+				a.warn("it cannot be launched: %s", t.Problem)
+			}
+			return a.confirm(t, "%s", t.Path())
 		}),
 	}
 	cmd.Flags().StringVar(&n.Type, "type", "", "the `TYPE`: feat, fix, task (the default), inv or spike")
 	cmd.Flags().StringVar(&n.Priority, "priority", "", "the `PRIORITY`: critical, high, medium (the default) or low")
+	cmd.Flags().StringVar(&n.DependsOn, "depends-on", "", "start only after these `TICKETS` have landed: ids or file names, with commas between them")
 	cmd.Flags().StringVar(&n.Body, "body", "", "the `TEXT` below the title")
 	cmd.Flags().StringVar(&bodyFile, "body-file", "", "read the text from `FILE`; - is stdin")
 	cmd.MarkFlagsMutuallyExclusive("body", "body-file")
@@ -83,96 +93,86 @@ func (a *app) ticketNewCommand(dir *string) *cobra.Command {
 }
 
 func (a *app) ticketListCommand(dir *string) *cobra.Command {
-	return a.addJSON(&cobra.Command{
-		Use:   "list",
-		Short: "List the project's tickets and their stages",
-		Args:  cobra.NoArgs,
-		RunE: a.connected(func(ctx context.Context, _ []string) error {
-			b, err := a.openBoard(ctx, *dir, nil)
-			if err != nil {
-				return err
+	list := func(ctx context.Context, _ []string) error {
+		b, err := a.openBoard(ctx, *dir)
+		if err != nil {
+			return err
+		}
+		stages := []store.Stage{store.StageReview, store.StageWaiting, store.StageInProgress, store.StageQueue, store.StageDone}
+		slices.SortStableFunc(b.tickets, func(x, y store.Ticket) int { return slices.Index(stages, x.Stage) - slices.Index(stages, y.Stage) })
+		rows := []term.Row{term.Cells(term.Bold, "STAGE", "PRIORITY", "TYPE", "FILE", "RUN", "TITLE", "RESULT")}
+		for _, t := range b.tickets {
+			tint := map[store.Stage]term.Colour{store.StageReview: term.Amber, store.StageWaiting: term.Amber, store.StageInProgress: term.Blue, store.StageDone: term.Faint}[t.Stage]
+			title := transcript.Headline(t.Title, 60)
+			if run := t.Standing(); t.Stage == store.StageReview && (run.Status != store.Completed || run.Verdict() != "") {
+				tint = report.Colour(run)
 			}
-			stages := []store.Stage{store.StageReview, store.StageWaiting, store.StageInProgress, store.StageQueue, store.StageDone}
-			slices.SortStableFunc(b.tickets, func(x, y store.Ticket) int { return slices.Index(stages, x.Stage) - slices.Index(stages, y.Stage) })
-			rows := []row{cells(bold, "STAGE", "PRIORITY", "TYPE", "FILE", "RUN", "TITLE")}
-			for _, t := range b.tickets {
-				tint := map[store.Stage]colour{store.StageReview: amber, store.StageWaiting: amber, store.StageInProgress: blue, store.StageDone: faint}[t.Stage]
-				title := store.Headline(t.Title, 60)
-				if t.Problem != "" {
-					tint, title = red, "Cannot be launched: "+t.Problem
-				}
-				rows = append(rows, cells(tint, string(t.Stage), t.PriorityName(), t.Type, t.Name, t.RunID, title))
+			if t.Problem != "" {
+				tint, title = term.Red, "Cannot be launched: "+t.Problem
+			} else if t.WaitsFor != "" {
+				title += "; waits for " + t.WaitsFor + " to land"
 			}
-			return a.list(orEmpty(b.tickets), rows, `No tickets. Write one with "operator ticket new".`)
-		}),
-	})
+			rows = append(rows, term.Cells(tint, string(t.Stage), t.PriorityName(), t.Type, t.Name, t.RunID, title, term.Join(", ", string(t.RunStatus), report.Result(t.RunCheck))))
+		}
+		return a.list(orEmpty(b.tickets), rows, `No tickets. Write one with "operator ticket new".`)
+	}
+	return a.addJSON(&cobra.Command{Use: "list", Short: "List the project's tickets and their stages", Args: cobra.NoArgs, RunE: a.reading(list, list)})
 }
 
 func (a *app) ticketLaunchCommand(dir *string, use, short string, args cobra.PositionalArgs) *cobra.Command {
 	var o ticketOrder
 	var background bool
+	var mode store.Mode
 	cmd := &cobra.Command{
 		Use: use, Short: short, Long: short + ".\n\n" + foregroundHelp, Args: args,
 		RunE: a.configured(func(ctx context.Context, args []string) error {
 			if o.Dir, o.Name = *dir, strings.Join(args, ""); len(args) == 1 && o.Name == "" {
 				return usage("the ticket's name is empty")
 			}
+			if o.Launch.Sandbox = mode == store.ModeSandbox; mode != "" && !o.Launch.Sandbox {
+				return usage("--permissions can only be sandbox here; otherwise a ticket's type decides its mode")
+			}
+			o.Patient = background
 			return a.execute(ctx, order{Tickets: &o}, background)
 		}),
 	}
 	cmd.Flags().StringVar(&o.Launch.Tool, "tool", "", "the agent CLI, as `TOOL[/MODEL]`")
 	cmd.Flags().StringVar(&o.Launch.Model, "model", "", "the `MODEL`, or one of the tool's aliases for it")
 	cmd.Flags().StringVar(&o.Launch.Host, "host", "", "run the agent over SSH on [hosts.`NAME`], without a worktree")
+	cmd.Flags().StringVar((*string)(&mode), "permissions", "", "the `MODE` sandbox, in place of that of the ticket's type")
+	cmd.Flags().StringVar(&o.Launch.Base, "base", "", "start the worktree from the git branch, tag or commit `REF` (default the checkout's)")
+	addTerms(cmd, &o.Launch.Terms)
+	a.addWaitForLimits(cmd)
 	cmd.Flags().BoolVar(&background, "background", false, "detach, and return once the work has been launched")
+	_ = cmd.RegisterFlagCompletionFunc("permissions", oneOf(store.ModeSandbox))
 	_ = cmd.RegisterFlagCompletionFunc("tool", a.completeTools)
 	return a.addJSON(cmd)
 }
 
-func (a *app) ticketDoneCommand(dir *string) *cobra.Command {
-	var requeue bool
-	cmd := &cobra.Command{
-		Use:   "done TICKET",
-		Short: "Complete a ticket that has no changes to review",
-		Args:  cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
-			b, err := a.openBoard(ctx, *dir, nil)
-			if err != nil {
-				return err
-			}
-			t, err := b.find(args[0])
-			if err != nil {
-				return err
-			}
-			if err := a.store.FinishTicket(ctx, t.ID, !requeue); err != nil {
-				return err
-			}
-			if _, err := b.runner.OpenProject(ctx, b.project.Dir); err != nil { // moves the file
-				return err
-			}
-			if t, err = a.store.Ticket(ctx, t.ID); err != nil {
-				return err
-			}
-			return a.confirm(t, "%s", join(" ", t.Name+" is in "+t.Folder+".", t.Problem))
-		}),
-	}
-	cmd.Flags().BoolVar(&requeue, "requeue", false, "return it to the queue instead")
-	return a.addJSON(cmd)
-}
-
-// openBoard makes a runner for the work on disk if it is given none.
-func (a *app) openBoard(ctx context.Context, dir string, runner *agentrunner.Runner) (b board, err error) {
+// openBoard puts a directory on the board if it has tickets, so that the ids which a command prints hold there too.
+func (a *app) openBoard(ctx context.Context, dir string) (b board, err error) {
 	if dir, err = config.Path(dir); err != nil {
 		return b, err
 	}
-	if b.runner = runner; runner == nil {
-		if b.runner, err = a.newRunner(true); err != nil {
-			return b, err
-		}
-	}
-	if b.project, err = b.runner.OpenProject(ctx, dir); err != nil {
+	m, err := a.machine(false)
+	if err != nil {
 		return b, err
 	}
-	projects, err := a.store.Projects(ctx)
+	b.Board, b.project.Machine = project.NewBoard(m), m.Name
+	if b.project.Dir, err = m.CheckDir(dir); err != nil {
+		return b, err
+	}
+	if a.store == nil { // a command that only reads, before there are tables
+		b.tickets, err = b.Files(b.project.Dir)
+		return b, err
+	}
+	if found, err := b.List(ctx, dir); err == nil && len(found) == 0 {
+		return b, nil
+	}
+	if b.project, err = b.Open(ctx, dir); err != nil {
+		return b, err
+	}
+	projects, err := a.store.Boards(ctx)
 	if err != nil {
 		return b, err
 	}
@@ -203,32 +203,32 @@ func (b board) find(name string) (store.Ticket, error) {
 	case 1:
 		return exact[0], nil
 	}
-	return store.Ticket{}, usage("%q matches %s, among them %s and %s; give more of the name.", name, count(len(exact), "ticket"), exact[0].Name, exact[1].Name)
+	return store.Ticket{}, usage("%q matches %s, among them %s and %s; give more of the name.", name, term.Count(len(exact), "ticket"), exact[0].Name, exact[1].Name)
 }
 
-func (a *app) launchTickets(ctx context.Context, o ticketOrder, runner *agentrunner.Runner) (runs []started, err error) {
-	b, err := a.openBoard(ctx, o.Dir, runner)
+func (a *app) launchTickets(ctx context.Context, o ticketOrder, pin string) (runs []follow.Started, err error) {
+	b, err := a.openBoard(ctx, o.Dir)
 	if err != nil {
 		return nil, err
 	}
-	if o.Launch.Pin = runner.ID(); o.Name != "" {
+	if o.Launch.Pin = pin; o.Name != "" {
 		t, err := b.find(o.Name)
 		if err != nil {
 			return nil, err
 		}
 		o.Launch.TicketID = t.ID
-		sub, err := runner.LaunchTicket(ctx, o.Launch)
+		sub, err := b.LaunchTicket(ctx, o.Launch)
 		if err != nil {
 			return nil, err
 		}
-		return []started{{Submission: sub}}, nil
+		return []follow.Started{{Submission: sub}}, nil
 	}
-	subs, err := a.store.WorkQueue(ctx, b.project, o.Launch, runner.LaunchTicket)
+	subs, err := a.workQueue(ctx, b, o.Launch, o.Patient)
 	for _, sub := range subs {
-		runs = append(runs, started{Submission: sub})
+		runs = append(runs, follow.Started{Submission: sub})
 	}
 	if runs == nil && err == nil {
-		a.stderr.line(plain, "The queue has no autonomous ticket that can be launched.")
+		a.stderr.Line(term.Plain, "The queue has no autonomous ticket that can be launched.")
 	}
 	return runs, err
 }

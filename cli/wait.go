@@ -8,6 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"operator/cli/follow"
+	"operator/cli/report"
+	"operator/cli/term"
 	"operator/store"
 )
 
@@ -16,19 +19,19 @@ func (a *app) waitCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "wait ID...",
 		Short: "Wait for runs to end, and exit with their outcome",
-		Long: `Wait until every run has ended. The exit code is 0 if all completed, and otherwise
+		Long: `Wait until every run has ended. The exit code is 0 if all completed and none failed its check, and otherwise
 that of the first that did not. A paused flow has not ended. Leaving, by Ctrl-C
 or --timeout, does not stop the runs.`,
 		Example: "  operator wait run_7fx run_q2a --timeout 1h && make deploy",
 		Args:    cobra.MinimumNArgs(1), ValidArgsFunction: a.completeRuns,
-		RunE: a.connected(func(ctx context.Context, args []string) error { return a.wait(ctx, args, time.Duration(timeout)) }),
+		RunE: a.reading(func(ctx context.Context, args []string) error { return a.wait(ctx, args, time.Duration(timeout)) }, nil),
 	}
 	cmd.Flags().Var(&timeout, "timeout", "give up with exit code 124 after this `DURATION`")
 	return a.addJSON(cmd)
 }
 
 func (a *app) wait(ctx context.Context, args []string, timeout time.Duration) error {
-	runs := make([]runReport, len(args))
+	runs := make([]report.Run, len(args))
 	var topics []store.Topic
 	for i, arg := range args {
 		id, err := a.runID(ctx, arg)
@@ -43,37 +46,40 @@ func (a *app) wait(ctx context.Context, args []string, timeout time.Duration) er
 		patience, cancel = context.WithTimeout(ctx, timeout)
 		defer cancel()
 	}
-	// The desk has no keyboard, so it only says how to decide each request.
-	notices := &desk{app: a, shown: map[string]bool{}}
+	announce, held := a.console().Announcer(), map[string]bool{}
 	exit := a.watch(patience, topics, func() (bool, error) {
 		done := true
 		for i, run := range runs {
 			if run.Status == "" || !run.Status.Ended() {
-				report, err := a.reportOn(ctx, run.ID)
+				now, err := a.reportOn(ctx, run.ID)
 				if err != nil {
 					return false, err
 				}
-				notices.present(report.Requests)
-				runs[i], done = report, done && report.Status.Ended()
+				announce(now.Requests)
+				before := held[run.ID]
+				if held[run.ID] = store.OverBudget(now.Wait.Cause); held[run.ID] && !before {
+					a.stderr.Line(term.Amber, "%s waits. %s\n  %s", run.ID, now.Reason, report.HowToRaise(now))
+				}
+				runs[i], done = now, done && now.Status.Ended()
 			}
 		}
 		return done, nil
 	})
 	if errors.Is(exit, context.DeadlineExceeded) {
-		a.stderr.line(plain, "Gave up after %s.", span(timeout))
+		a.stderr.Line(term.Plain, "Gave up after %s.", term.Span(timeout))
 		exit = exitCode(exitTimedOut)
 	} else if exit != nil {
 		return exit
 	}
-	var rows []row
+	var rows []term.Row
 	for _, run := range runs {
-		rows = append(rows, cells(statusColour(run.Status), run.ID, string(run.Status), run.Reason))
-		exit = cmp.Or(exit, exitFor(run.Status))
+		rows = append(rows, term.Cells(term.StatusColour(run.Status), run.ID, string(run.Status), term.Join(" ", run.Reason, report.Checked(run.Check))))
+		exit = cmp.Or(exit, exitOn(run))
 	}
 	if a.json {
-		return cmp.Or(a.stdout.json(runs), exit)
+		return cmp.Or(a.stdout.JSON(runs), exit)
 	}
-	a.stdout.table(rows...)
+	a.stdout.Table(rows...)
 	return exit
 }
 
@@ -89,7 +95,7 @@ func (a *app) watch(ctx context.Context, topics []store.Topic, look func() (done
 		}
 		select {
 		case <-watcher.C:
-		case <-time.After(lookEvery):
+		case <-time.After(follow.LookEvery):
 		case <-ctx.Done():
 		}
 	}

@@ -2,7 +2,6 @@ package handlers
 
 import (
 	"crypto/hmac"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"net"
@@ -14,21 +13,18 @@ import (
 	"sync"
 
 	"github.com/gorilla/sessions"
-
-	"operator/views"
 )
-
-const sessionSeconds = 30 * 24 * 60 * 60
 
 // The session's values. Auto-allow is among them because any program on
 // another port of the same host could set a cookie that is not signed.
 const (
-	signedInValue  = "signed_in"
+	signInValue    = "sign_in"
 	autoAllowValue = "auto_allow"
 )
 
 // access decides who may use the server.
 type access struct {
+	options Options
 	token   string
 	hosts   []string
 	anyIP   bool
@@ -36,25 +32,25 @@ type access struct {
 	cookies *sessions.CookieStore
 	// cookieName differs by token, since servers on one host share their cookies.
 	cookieName string
-	// codes holds the sign-in links that have not been used.
+	// codes holds when each unused sign-in link expires.
 	codes sync.Map
 }
 
 func newAccess(opts Options, base *url.URL) (*access, error) {
-	a := &access{token: opts.Token, origins: http.NewCrossOriginProtection(), hosts: []string{"localhost", strings.ToLower(base.Hostname())}}
+	a := &access{options: opts, token: opts.Token, origins: http.NewCrossOriginProtection(), hosts: []string{"localhost", strings.ToLower(base.Hostname())}}
 	if host, _, err := net.SplitHostPort(opts.Addr); err == nil && everyInterface(host) {
 		name, _ := os.Hostname()
 		a.anyIP, a.hosts = true, append(a.hosts, strings.ToLower(name))
 	} else {
 		a.hosts = append(a.hosts, host)
 	}
-	// The keys come from the token, so sessions outlive a restart and end when the token changes.
+	// The keys come from the token, so cookies outlive a restart and end when the token changes.
 	a.cookies = sessions.NewCookieStore(derive(a.token, "session key"))
 	a.cookies.Options = &sessions.Options{Path: base.Path + "/", HttpOnly: true, Secure: base.Scheme == "https", SameSite: http.SameSiteLaxMode}
 	if base.Path != "" {
 		a.cookies.Options.Path = base.Path
 	}
-	a.cookies.MaxAge(sessionSeconds)
+	a.cookies.MaxAge(int(signInLasts.Seconds()))
 	a.cookieName = "operator_session_" + hex.EncodeToString(derive(a.token, "cookie name")[:2])
 	return a, a.origins.AddTrustedOrigin(base.Scheme + "://" + base.Host)
 }
@@ -79,12 +75,6 @@ func (a *access) isToken(text string) bool {
 	return hmac.Equal(derive(strings.TrimSpace(text), "compare"), derive(strings.TrimSpace(a.token), "compare"))
 }
 
-func (a *access) newCode() string {
-	code := rand.Text()
-	a.codes.Store(code, true)
-	return code
-}
-
 // session is empty if the cookie is missing, forged or too old.
 func (a *access) session(r *http.Request) *sessions.Session {
 	session, _ := a.cookies.New(r, a.cookieName)
@@ -105,79 +95,10 @@ func bearer(r *http.Request) (token string, sent bool) {
 	return token, strings.EqualFold(scheme, "Bearer")
 }
 
-// signedIn runs h, with its form read, for those who have the token or a session.
-func (s *Server) signedIn(h handler) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		token, sent := bearer(r)
-		switch {
-		case sent && !s.access.isToken(token):
-			s.askToSignIn(w, r, wrongToken, "")
-		case !sent && !s.access.has(r, signedInValue):
-			back := ""
-			if r.Method == http.MethodGet {
-				back = here(r)
-			}
-			s.askToSignIn(w, r, "", back)
-		default:
-			err := readForm(w, r)
-			if err == nil {
-				err = h(w, r)
-			}
-			if err != nil {
-				s.fail(w, r, err)
-			}
-		}
-	})
-}
-
-const wrongToken = `That is not the token. "operator token" prints it.`
-
-// askToSignIn does not redirect, which a stream or a script would follow blindly.
-func (s *Server) askToSignIn(w http.ResponseWriter, r *http.Request, problem, back string) {
-	w.Header().Set("WWW-Authenticate", "Bearer")
-	_ = render(w, r, http.StatusUnauthorized, views.SignIn(problem, back))
-}
-
-func (s *Server) signInByLink(w http.ResponseWriter, r *http.Request) {
-	code := r.URL.Query().Get("code")
-	_, valid := s.access.codes.LoadAndDelete(code)
-	switch {
-	case valid || s.access.has(r, signedInValue):
-		s.startSession(w, r)
-	case code == "":
-		s.askToSignIn(w, r, "", "")
-	default:
-		s.askToSignIn(w, r, "This link has been used, or is from an earlier start. Paste the token instead.", "")
-	}
-}
-
-func (s *Server) signInByToken(w http.ResponseWriter, r *http.Request) {
-	if err := readForm(w, r); err != nil {
-		status, cause := explain(r, err)
-		http.Error(w, cause, status)
-	} else if s.access.isToken(r.PostForm.Get("token")) {
-		s.startSession(w, r)
-	} else {
-		s.askToSignIn(w, r, wrongToken, r.FormValue("back"))
-	}
-}
-
-func (s *Server) startSession(w http.ResponseWriter, r *http.Request) {
-	if err := s.access.set(w, r, signedInValue, true); err != nil {
-		s.fail(w, r, err)
-		return
-	}
-	_ = redirect(w, back(r, views.URL(r.Context(), "/")))
-}
-
-func (s *Server) signOut(w http.ResponseWriter, r *http.Request) error {
-	session := s.access.session(r)
-	clear(session.Values)
-	session.Options.MaxAge = -1
-	if err := session.Save(r, w); err != nil {
-		return err
-	}
-	return redirect(w, views.URL(r.Context(), "/"))
+// fromPage reports whether a request is a signed-in browser's, or a script's that asks to be treated alike.
+func fromPage(r *http.Request) bool {
+	_, script := bearer(r)
+	return !script || r.FormValue("keep_open") == "true"
 }
 
 // remember sets a cookie that holds no secret, and that the page's script may also set.

@@ -20,7 +20,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 	request := s.claim().ask(command("true"))
 	variable := regexp.MustCompile(`\{\w+(?::(\w+))?[^}]*\}`)
 	routes := 0
-	s.must(s.server.routes().Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
+	s.must(s.server.table.router.Walk(func(route *mux.Route, _ *mux.Router, _ []*mux.Route) error {
 		template, _ := route.GetPathTemplate()
 		methods, _ := route.GetMethods()
 		path := strings.NewReplacer("/runs/{id}", "/runs/"+run, "/requests/{id}", "/requests/"+request, "{id}", "x", "{file}", "app.css").Replace(template)
@@ -38,7 +38,7 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 			refused("another origin", http.StatusForbidden, func(r *http.Request) { r.Header.Set("Origin", "http://localhost:1") })
 			refused("another port", http.StatusForbidden, func(r *http.Request) { r.Header.Set("Sec-Fetch-Site", "same-site") })
 		}
-		if path != "/healthz" && path != "/static/app.css" && path != "/signin" {
+		if path != "/healthz" && path != "/sw.js" && path != "/static/app.css" && path != "/signin" {
 			refused("anonymous", http.StatusUnauthorized, func(r *http.Request) { r.Header.Del("Authorization") })
 			refused("wrong token", http.StatusUnauthorized, func(r *http.Request) { r.Header.Set("Authorization", "Bearer ") })
 			refused("forged cookie", http.StatusUnauthorized, func(r *http.Request) {

@@ -9,6 +9,7 @@ import (
 	"testing"
 
 	"operator/store"
+	"operator/store/transcript"
 )
 
 func TestStartingARun(t *testing.T) {
@@ -70,7 +71,7 @@ func TestFollowUpsAndHousekeeping(t *testing.T) {
 		s.post(run+"/stop", "turn", second.header.Get(turnHeader)).want(http.StatusSeeOther)
 	}
 	s.get(run).want(http.StatusOK, waiting+"[data-status=cancelled]", "[data-run-id][data-status=running]")
-	live.emit("", store.EventMessage, store.Body{Text: "an **answer**"})
+	live.emit("", transcript.EventMessage, transcript.Body{Text: "an **answer**"})
 	live.end(store.Failed, "")
 	s.get(run).want(http.StatusOK, "input[name=retry_of][value="+live.turn.ID+"]").lacks("noscript")
 
@@ -106,7 +107,7 @@ func TestDecisions(t *testing.T) {
 	run := "/runs/" + s.submit("hello")
 	a := s.claim()
 	allowed, denied, automatic := a.ask(command("one")), a.ask(command("two")), a.ask(command("three"))
-	question := a.ask(store.Ask{Kind: store.AskQuestion, Questions: []store.Question{{Text: "Which?", Multiple: true}, {Text: "Why?"}}})
+	question := a.ask(transcript.Ask{Kind: transcript.AskQuestion, Questions: []transcript.Question{{Text: "Which?", Multiple: true}, {Text: "Why?"}}})
 	s.get("/inbox").want(http.StatusOK, `title:contains("(4) Inbox")`, "[data-request-id="+allowed+"][data-state=pending]")
 	for range 2 {
 		s.post("/requests/" + allowed + "/allow").want(http.StatusSeeOther)
@@ -130,7 +131,7 @@ func TestPaging(t *testing.T) {
 	run := s.submit("the oldest")
 	a := s.claim()
 	for i := range 120 {
-		a.emit("", store.EventMessage, store.Body{Text: fmt.Sprint("message ", i, " needle")})
+		a.emit("", transcript.EventMessage, transcript.Body{Text: fmt.Sprint("message ", i, " needle")})
 	}
 	a.end(store.Completed, "")
 	newest := s.get("/runs/"+run).want(http.StatusOK, `[data-role]:contains("message 119 ")`)
@@ -171,7 +172,8 @@ func TestFlowControlsAndShows(t *testing.T) {
 	s.post(run+"/discard").want(http.StatusUnprocessableEntity, cause("confirm=true"))
 
 	for _, show := range []string{"launch", "", "launch"} {
-		_, err := s.store.CreateRun(t.Context(), store.NewRun{Kind: store.KindPlay, Playbook: "audit", Show: show, Prepared: store.Prepared{Goal: "x"}})
+		checked, _ := store.NewRun{Kind: store.KindPlay, Playbook: "audit", Show: show}.Check()
+		_, err := s.store.CreateRun(t.Context(), store.PreparedRun{NewRun: checked.NewRun, Prepared: store.Prepared{Goal: "x"}})
 		s.must(err)
 	}
 	if shows := s.get("/fleet").Find("[data-show=launch]"); shows.Length() != 1 || shows.Find("[data-run-id]").Length() != 2 {
@@ -194,6 +196,10 @@ func TestToolsRunnersAndSchedules(t *testing.T) {
 		`[data-tool=plain][data-healthy=false]:contains("not gated"):contains("not on PATH"):contains("no cost")`)
 	s.submit("hello")
 	s.claim()
+	machine, err := s.store.Machine(t.Context(), store.DefaultMachine)
+	s.must(err)
+	machine.Publisher = s.runner.ID
+	s.must(s.store.PublishMachine(t.Context(), machine))
 	s.get("/runners").want(http.StatusOK, `[data-runner-id=runner_1]:contains("1 live turn, cap 50"):contains("plain")`)
 
 	s.post("/schedules", "prompt", "kept", "at", "2001-01-01 09:00").want(http.StatusUnprocessableEntity, cause("past"), `textarea:contains("kept")`)

@@ -35,12 +35,12 @@ func (s *Server) loadDock(r *http.Request, runID string) (d views.Dock, err erro
 		t, err := s.loadThread(r.Context(), views.InDock, runID, store.Page{})
 		if err == nil && t.Run.Dock {
 			d.Thread = &t
-			return d, nil
+			return d, s.returnWithdrawn(r, &t)
 		} else if err != nil && store.CodeOf(err) != store.NotFound {
 			return d, err
 		}
 	}
-	d.Machines, err = s.store.Machines(r.Context())
+	d.Choices, err = s.choices(r.Context())
 	return d, err
 }
 

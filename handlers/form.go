@@ -13,6 +13,7 @@ import (
 
 	"operator/store"
 	"operator/store/cadence"
+	"operator/store/transcript"
 )
 
 const (
@@ -20,32 +21,37 @@ const (
 	bodyPatience = time.Minute
 )
 
-// readForm reads a post's fields, as browsers, "curl -d" and "curl -F" send them.
-func readForm(w http.ResponseWriter, r *http.Request) error {
-	if r.Method != http.MethodPost {
-		return nil
+var errBodyTooLarge = store.Refuse(store.TooLarge, "The request's body is larger than the limit of 1 MiB.")
+
+// readForm reads a post's fields and files, as browsers, "curl -d" and "curl -F" send them.
+func readForm(w http.ResponseWriter, r *http.Request) ([]store.Upload, error) {
+	kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	switch {
+	case r.Method != http.MethodPost:
+		return nil, nil
+	case kind == "multipart/form-data" && r.ContentLength != 0:
+		return readParts(w, r)
 	}
+	return nil, readFields(w, r, kind)
+}
+
+func readFields(w http.ResponseWriter, r *http.Request, kind string) error {
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyPatience))
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
-		return store.Refuse(store.TooLarge, "The request's body is larger than the limit of 1 MiB.")
+		return errBodyTooLarge
 	} else if err != nil {
 		return store.Refuse(malformed, "The request's body did not arrive whole; send it again.")
 	}
 	_ = control.SetReadDeadline(time.Time{})
-	switch kind, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); {
+	switch {
 	case len(body) == 0:
 		err = r.ParseForm()
 	case kind == "application/x-www-form-urlencoded":
 		// "curl -d" leaves a command's semicolons bare, and net/url refuses those.
 		r.Body = io.NopCloser(bytes.NewReader(bytes.ReplaceAll(body, []byte(";"), []byte("%3B"))))
 		err = r.ParseForm()
-	case kind == "multipart/form-data":
-		r.Body = io.NopCloser(bytes.NewReader(body))
-		if err = r.ParseMultipartForm(maxBody); err == nil && len(r.MultipartForm.File) > 0 {
-			return store.Refuse(malformed, "A field cannot be an uploaded file; with curl, write -F 'prompt=<FILE'.")
-		}
 	default:
 		return store.Refuse(wrongType, "Send the fields as a form, for example with curl's --data-urlencode.")
 	}
@@ -73,7 +79,7 @@ func (f *fields) last(name string) string {
 }
 
 func (f *fields) complain(name, expected string) {
-	f.err = cmp.Or(f.err, store.Refuse(store.Invalid, "%s must be %s, not %q.", name, expected, store.Headline(f.text(name), 60)))
+	f.err = cmp.Or(f.err, store.Refuse(store.Invalid, "%s must be %s, not %q.", name, expected, transcript.Headline(f.text(name), 60)))
 }
 
 func (f *fields) flag(name string) bool {
@@ -106,6 +112,13 @@ func (f *fields) duration(name string) time.Duration {
 	return d
 }
 
+// terms changes those of was that are sent.
+func (f *fields) terms(was store.Terms) store.Terms {
+	terms, err := was.With(f.r.Form)
+	f.err = cmp.Or(f.err, err)
+	return terms
+}
+
 // args gathers a playbook's arguments: the fields "arg.NAME", and the lines NAME=VALUE of "args".
 func (f *fields) args() map[string]string {
 	args := map[string]string{}
@@ -130,9 +143,12 @@ func newRun(r *http.Request) (store.NewRun, error) {
 	n := store.NewRun{
 		Kind: store.Kind(f.text("kind")), Prompt: r.FormValue("prompt"), Title: f.text("title"), Key: f.text("key"),
 		Tool: f.text("tool"), Model: f.text("model"), Dir: f.text("cwd"), Host: f.text("host"), Machine: f.text("machine"),
+		Effort: f.text("effort"), Plan: f.flag("plan"), Expand: f.flag("expand"), Viewing: viewing(r),
 		Permissions: store.Mode(f.text("permissions")), Timeout: f.duration("timeout"), Worktree: f.flag("worktree"),
+		Base: f.text("base"), Terms: f.terms(store.Terms{}),
 		MaxOps: int(f.number("max_ops")), MaxConcurrent: int(f.number("max_concurrent")), DryRun: f.flag("dry_run"),
-		SaveDir: f.text("save"), Playbook: f.last("playbook"), Args: f.args(), Show: f.text("show"),
+		SaveDir: f.text("save"), Playbook: f.last("playbook"), Args: f.args(), Show: f.text("show"), Lasting: fromPage(r),
 	}
+	n.Attachments = f.uploads()
 	return n, f.err
 }

@@ -26,6 +26,7 @@ const (
 var statuses = map[store.Code]int{
 	store.Invalid:     http.StatusUnprocessableEntity,
 	store.TooLarge:    http.StatusRequestEntityTooLarge,
+	store.Forbidden:   http.StatusForbidden,
 	store.NotFound:    http.StatusNotFound,
 	store.Conflict:    http.StatusConflict,
 	store.Unavailable: http.StatusServiceUnavailable,
@@ -40,7 +41,7 @@ func explain(r *http.Request, err error) (status int, cause string) {
 		return status, err.Error()
 	}
 	if store.Passing(err) || r.Context().Err() != nil {
-		return http.StatusServiceUnavailable, "The database does not answer. Try again in a moment."
+		return http.StatusServiceUnavailable, store.Outage(err)
 	}
 	slog.Error("a request failed", "method", r.Method, "path", r.URL.Path, "error", err)
 	return http.StatusInternalServerError, "Operator failed at this; the server's log has the cause."
@@ -50,6 +51,9 @@ func explain(r *http.Request, err error) (status int, cause string) {
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	status, cause := explain(r, err)
 	problem := views.Problem{Title: http.StatusText(status), Cause: cause, Back: back(r, views.URL(r.Context(), "/fleet"))}
+	if status == http.StatusServiceUnavailable && store.CodeOf(err) == "" { // an outage, which the page waits out
+		w.Header().Set("Retry-After", "5")
+	}
 	if r.Method == http.MethodPost {
 		if isHTMX(r) {
 			_ = render(w, r, status, views.Cause(cause))
@@ -58,6 +62,9 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		problem.Title, problem.Action, problem.Form = "That was not done", here(r), r.PostForm
 		if status < http.StatusInternalServerError { // otherwise the outcome is unknown, and the key prevents a double
 			problem.Form.Del("key")
+		}
+		if store.CodeOf(err) != "" && s.returnForm(w, r, status, cause) {
+			return
 		}
 		if strings.HasPrefix(r.URL.Path, "/runs/") && status != http.StatusNotFound {
 			problem.Back = views.RunURL(r.Context(), url.PathEscape(id(r)))
@@ -136,12 +143,18 @@ func (s *Server) renderPage(w http.ResponseWriter, r *http.Request, status int, 
 	if r.Method == http.MethodGet {
 		frame.Here = here(r)
 	}
+	// Over plain HTTP a browser does not say whether a person or a refresh asked.
+	frame.Clicked = r.Referer() != "" && (r.Header.Get("Sec-Fetch-User") != "" || r.Header.Get("Sec-Fetch-Mode") == "")
 	if status < http.StatusInternalServerError {
-		frame.Waiting, _, _ = s.waiting.read(r.Context())
+		inbox, _ := s.waiting.read(r.Context())
+		frame.Waiting = inbox.count
 		if _, script := bearer(r); !script {
 			if dock, err := s.loadDock(r, recall(r, dockRunCookie)); err == nil {
-				frame.Dock = &dock
+				if frame.Dock = &dock; frame.DockOpen && dock.Thread != nil {
+					s.look(r, &dock.Thread.Run)
+				}
 			}
+			frame.Projects, _ = s.attention.read(r.Context())
 		}
 	}
 	return render(w, r, status, views.Document(frame, p))
@@ -155,13 +168,20 @@ type page struct {
 
 func (s *Server) livePages() map[string]page {
 	return map[string]page{
-		"overview":  {s.overview, []store.Topic{store.TopicRuns, store.TopicActivity, store.TopicTickets}},
-		"fleet":     {s.fleet, []store.Topic{store.TopicRuns, store.TopicActivity}},
+		"overview":  {s.overview, []store.Topic{store.TopicRuns, store.TopicSpending, store.TopicActivity, store.TopicTickets, store.TopicMachines}},
+		"fleet":     {s.fleet, []store.Topic{store.TopicRuns, store.TopicActivity, store.TopicTickets}},
 		"inbox":     {s.inbox, []store.Topic{store.TopicInbox}},
+		"morning":   {s.morning, morningTopics},
 		"request":   {s.request, []store.Topic{store.TopicInbox}},
+		"alerts":    {s.alertsPage, []store.Topic{store.TopicAlerts, store.TopicPeople, store.TopicDevices}},
+		"projects":  {s.projectList, projectTopics},
+		"devices":   {s.devices, []store.Topic{store.TopicDevices, store.TopicPeople}},
+		"people":    {s.people, []store.Topic{store.TopicPeople}},
+		"trail":     {s.trail, []store.Topic{store.TopicTrail, store.TopicInbox}},
 		"tools":     {s.tools, []store.Topic{store.TopicMachines}},
-		"runners":   {s.runners, []store.Topic{store.TopicMachines, store.TopicRuns}},
-		"tickets":   {s.tickets, []store.Topic{store.TopicTickets}},
+		"runners":   {s.runners, []store.Topic{store.TopicMachines, store.TopicRuns, store.TopicHeartbeats}},
+		"tickets":   {s.tickets, []store.Topic{store.TopicTickets, store.TopicMachines, store.TopicProjects}},
+		"ticket":    {s.ticket, []store.Topic{store.TopicTickets, store.TopicMachines, store.TopicProjects}},
 		"schedules": {s.schedules, []store.Topic{store.TopicSchedules, store.TopicRuns}},
 		"schedule":  {s.schedule, []store.Topic{store.TopicSchedules, store.TopicRuns}},
 	}

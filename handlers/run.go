@@ -4,20 +4,21 @@ import (
 	"context"
 	"net/http"
 	"net/url"
-	"path"
 	"slices"
 	"strings"
 
-	"github.com/gorilla/mux"
-
 	"operator/store"
+	"operator/store/transcript"
 	"operator/views"
 )
+
+// eventsAfterHit is how far past a search's hit its page reaches.
+const eventsAfterHit = 80
 
 // loadThread reads a page of one branch. Unless the page names it, that is a
 // flow's own branch, or the one that was given an instruction last.
 func (s *Server) loadThread(ctx context.Context, scope views.Scope, runID string, page store.Page) (t views.Thread, err error) {
-	t = views.Thread{Scope: scope, BranchID: page.BranchID, Past: page.Before > 0}
+	t, page.Inherited = views.Thread{Scope: scope, BranchID: page.BranchID, Past: page.Before > 0}, true
 	if t.Transcript, err = s.store.Transcript(ctx, runID, page); err != nil {
 		return t, err
 	}
@@ -39,12 +40,12 @@ func defaultBranch(t store.Transcript) string {
 		}
 		return t.Branches[0].ID
 	}
-	if last := len(t.InFlight) - 1; last >= 0 && t.InFlight[last].Waiting { // it has no prompt in the transcript yet
+	if last := len(t.InFlight) - 1; last >= 0 && t.InFlight[last].Waiting && !t.InFlight[last].Held { // it has no prompt in the transcript yet
 		return t.InFlight[last].BranchID
 	}
 	id := ""
 	for _, item := range slices.Backward(t.Items) {
-		if item.Type == store.EventPrompt {
+		if item.Type == transcript.EventPrompt && item.Role != transcript.RoleOwn {
 			return item.BranchID
 		} else if id == "" {
 			id = item.BranchID
@@ -73,29 +74,60 @@ func (s *Server) findTool(ctx context.Context, t *views.Thread) error {
 		return store.Refuse(store.NotFound, "This run has no branch %q.", t.BranchID)
 	}
 	machine, err := s.store.Machine(ctx, t.Run.Machine)
-	t.Tool = views.FindTool(machine, name)
+	t.Machine, t.Tool = machine, views.FindTool(machine, name)
 	return err
 }
 
 func (s *Server) runDetail(ctx context.Context, t views.Thread, query url.Values) (d views.RunDetail, err error) {
-	d = views.RunDetail{Thread: t, Still: query.Get("refresh") == "off"}
+	d = views.RunDetail{Thread: t, Still: query.Get("refresh") == "off" || query.Has("withdrawn")}
+	if d.Rivals, err = s.store.Rivals(ctx, t.Run); err != nil {
+		return d, err
+	}
 	switch view := query.Get("view"); {
 	case view == views.ViewDetails:
 		d.View = view
-	case view == views.ViewChanges && t.Worktree != nil:
+	case view == views.ViewChanges && t.HasChanges():
 		d.View = view
-		d.Changes, err = s.store.Changes(ctx, t.Run.ID)
+		d.Review, err = s.loadReview(ctx, t.Run.ID, query)
+		d.Changes, d.Review.Closed = d.Review.All.Files, t.Worktree != nil && t.Worktree.State != store.TreeOpen
 	}
 	return d, err
 }
 
 func (s *Server) requestedThread(r *http.Request, scope views.Scope) (views.Thread, error) {
 	f := fields{r: r}
-	page := store.Page{BranchID: f.text("branch"), Before: f.number("before")}
+	page, at := store.Page{BranchID: f.text("branch"), Before: f.number("before")}, f.number("at")
 	if f.err != nil {
 		return views.Thread{}, f.err
 	}
-	return s.loadThread(r.Context(), scope, id(r), page)
+	t, err := s.loadThread(r.Context(), scope, id(r), page)
+	// The item at an event is shown with what came next, unless that alone fills a page.
+	for _, following := range []int64{eventsAfterHit, 0} {
+		if page.Before = at + following + 1; err == nil && at > 0 && at < t.Older {
+			t, err = s.loadThread(r.Context(), scope, id(r), page)
+		}
+	}
+	return t, err
+}
+
+func requestedScope(r *http.Request) views.Scope {
+	if r.FormValue("scope") == string(views.InDock) {
+		return views.InDock
+	}
+	return views.InPage
+}
+
+// returnWithdrawn puts the follow-up that the URL names back in its composer, for a browser without JavaScript.
+func (s *Server) returnWithdrawn(r *http.Request, t *views.Thread) error {
+	turnID := r.URL.Query().Get("withdrawn")
+	if turnID == "" || requestedScope(r) != t.Scope {
+		return nil
+	}
+	turn, err := s.store.Turn(r.Context(), turnID)
+	if turn.RunID == t.Run.ID {
+		t.Withdrawn = turn
+	}
+	return err
 }
 
 func (s *Server) showRun(w http.ResponseWriter, r *http.Request) error {
@@ -103,6 +135,11 @@ func (s *Server) showRun(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
+	if err := s.returnWithdrawn(r, &t); err != nil {
+		return err
+	}
+	s.look(r, &t.Run)
+	store.Report(r.Context(), "look for a terminal's turns", s.store.CatchUp(r.Context(), t.RunState))
 	d, err := s.runDetail(r.Context(), t, r.URL.Query())
 	if err != nil {
 		return err
@@ -115,54 +152,9 @@ func (s *Server) showRun(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) olderItems(w http.ResponseWriter, r *http.Request) error {
-	scope := views.InPage
-	if r.FormValue("scope") == string(views.InDock) {
-		scope = views.InDock
-	}
-	t, err := s.requestedThread(r, scope)
+	t, err := s.requestedThread(r, requestedScope(r))
 	if err != nil {
 		return err
 	}
 	return render(w, r, http.StatusOK, views.OlderItems(t))
-}
-
-func (s *Server) exportRun(w http.ResponseWriter, r *http.Request) error {
-	state, err := s.store.RunState(r.Context(), id(r))
-	if err != nil {
-		return err
-	}
-	run := state.Run
-	var doc strings.Builder
-	doc.WriteString("# " + run.Title + "\n\n" + strings.TrimSpace(run.ID+", "+run.Tool+", "+run.Status.Label()+". "+run.Reason) + "\n\n")
-	if run.Pruned != "" {
-		doc.WriteString(run.Pruned + "\n\n")
-	}
-	for _, branch := range state.Branches {
-		branchID := "" // which keeps the notices about the whole run
-		if len(state.Branches) > 1 {
-			branchID = branch.ID
-			doc.WriteString("# Branch " + branch.Name + "\n\n")
-		}
-		items, err := s.store.Items(r.Context(), run.ID, branchID)
-		if err != nil {
-			return err
-		}
-		doc.WriteString(store.Markdown(items))
-	}
-	return download(w, "text/markdown", run.ID+".md", doc.String())
-}
-
-func (s *Server) showArtifact(w http.ResponseWriter, r *http.Request) error {
-	run, err := s.store.Run(r.Context(), id(r))
-	if err != nil {
-		return err
-	}
-	artifact, err := s.store.Artifact(r.Context(), run.ID, mux.Vars(r)["path"])
-	if err != nil {
-		return err
-	}
-	if r.FormValue("raw") == "true" {
-		return download(w, "text/plain", path.Base(artifact.Path), artifact.Content)
-	}
-	return s.renderPage(w, r, http.StatusOK, views.Artifact(run, artifact))
 }

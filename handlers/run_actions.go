@@ -1,9 +1,9 @@
 package handlers
 
 import (
-	"cmp"
 	"context"
 	"net/http"
+	"slices"
 
 	"operator/store"
 	"operator/views"
@@ -28,13 +28,15 @@ func (s *Server) startRun(w http.ResponseWriter, r *http.Request) error {
 	if fromDock(r) {
 		return s.selectInDock(w, r, sub.RunID, views.RunURL(r.Context(), sub.RunID))
 	}
-	return redirect(w, views.RunURL(r.Context(), sub.RunID))
+	return redirect(w, s.startedURL(w, r, sub))
 }
 
 func (s *Server) addTurn(w http.ResponseWriter, r *http.Request) error {
 	f := fields{r: r}
 	n := store.NewTurn{RunID: id(r), BranchID: f.text("branch"), Prompt: r.FormValue("prompt"), RetryOf: f.text("retry_of"),
-		Fork: f.flag("fork"), Permissions: store.Mode(f.text("permissions")), Key: f.text("key"), Timeout: f.duration("timeout")}
+		Switches: f.switches(), Expand: f.flag("expand"), Viewing: viewing(r),
+		Fork: f.flag("fork"), Permissions: store.Mode(f.text("permissions")), Key: f.text("key"), Timeout: f.duration("timeout"), Lasting: fromPage(r)}
+	n.Delivery, n.Attachments, n.Continue = store.Delivery(f.last("delivery")), f.uploads(), f.flag("continue")
 	if f.err != nil {
 		return f.err
 	}
@@ -44,7 +46,10 @@ func (s *Server) addTurn(w http.ResponseWriter, r *http.Request) error {
 	}
 	s.accept(w, r, sub)
 	to := views.RunURL(r.Context(), sub.RunID)
-	if fromDock(r) || n.RetryOf != "" {
+	if n.Tool != "" && fromDock(r) { // a handover goes on in a new branch
+		return s.selectInDock(w, r, sub.RunID, to)
+	}
+	if fromDock(r) || (n.RetryOf != "" || n.Continue) && n.Tool == "" || f.flag("stay") && sub.BranchID == n.BranchID {
 		return done(w, r, to)
 	}
 	s.remember(w, acceptedCookie, sub.RunID+"."+sub.TurnID, 30)
@@ -54,7 +59,8 @@ func (s *Server) addTurn(w http.ResponseWriter, r *http.Request) error {
 // accept names a submission's turn. Without JavaScript it is also when Auto-allow's box is first heard of.
 func (s *Server) accept(w http.ResponseWriter, r *http.Request, sub store.Submission) {
 	w.Header().Set(turnHeader, sub.TurnID)
-	if fromDock(r) && !isHTMX(r) {
+	// A mode that the form had from its project is no choice for other projects.
+	if fromDock(r) && !isHTMX(r) && !slices.Contains(r.Form["project_permissions"], r.FormValue("permissions")) {
 		_ = s.access.set(w, r, autoAllowValue, r.FormValue("permissions") == string(store.ModeAll)) // the turn stands either way
 	}
 }
@@ -67,6 +73,10 @@ func (s *Server) onRun(act runAction) handler {
 		if err := act(r); err != nil {
 			return err
 		}
+		// Apply sends the composer along, whose text is not done with.
+		if r.PostFormValue("prompt") != "" && s.returnForm(w, r, http.StatusOK, "") {
+			return nil
+		}
 		return done(w, r, views.RunURL(r.Context(), id(r)))
 	}
 }
@@ -76,7 +86,18 @@ func byID(method func(ctx context.Context, runID string) error) runAction {
 }
 
 func (s *Server) stopRun(r *http.Request) error {
-	return s.store.StopRun(r.Context(), id(r), r.FormValue("turn"))
+	if task := r.FormValue("task"); task != "" {
+		return s.store.StopTask(r.Context(), id(r), task)
+	}
+	f := fields{r: r}
+	hold, withdraw := f.flag("hold"), f.flag("withdraw")
+	if f.err != nil {
+		return f.err
+	}
+	if withdraw {
+		return s.store.Withdraw(r.Context(), id(r), r.FormValue("turn"))
+	}
+	return s.store.Stop(r.Context(), id(r), r.FormValue("turn"), hold)
 }
 
 func (s *Server) setPermissions(r *http.Request) error {
@@ -98,13 +119,6 @@ func (s *Server) continueFlow(r *http.Request) error {
 
 func (s *Server) steerFlow(r *http.Request) error {
 	return s.store.SteerFlow(r.Context(), id(r), r.FormValue("message"))
-}
-
-func (s *Server) discardWorktree(r *http.Request) error {
-	if f := (fields{r: r}); !f.flag("confirm") {
-		return cmp.Or(f.err, store.Refuse(store.Invalid, "Discarding removes the changes for good. To go on, send confirm=true."))
-	}
-	return s.store.DiscardWorktree(r.Context(), id(r))
 }
 
 func (s *Server) archiveRun(w http.ResponseWriter, r *http.Request) error {

@@ -29,13 +29,16 @@ func (s *Server) schedules(ctx context.Context, query url.Values) (_ views.Page,
 			return views.Page{}, err
 		}
 	}
-	page.Machines, err = s.store.Machines(ctx)
+	page.Choices, err = s.choices(ctx)
 	return page.Page(), err
 }
 
 func (s *Server) schedule(ctx context.Context, query url.Values) (_ views.Page, err error) {
-	var page views.Schedule
+	page := views.Schedule{Query: query}
 	if page.Schedule, err = s.store.Schedule(ctx, query.Get("id")); err != nil {
+		return views.Page{}, err
+	}
+	if page.Choices, err = s.choices(ctx); err != nil {
 		return views.Page{}, err
 	}
 	asked, _ := strconv.ParseUint(query.Get("firings"), 10, 20)
@@ -51,13 +54,17 @@ func (s *Server) previewSchedule(w http.ResponseWriter, r *http.Request) error {
 }
 
 func (s *Server) createSchedule(w http.ResponseWriter, r *http.Request) error {
-	run, err := newRun(r)
+	asked, err := newRun(r)
+	if err != nil {
+		return err
+	}
+	run, err := asked.Check()
 	if err != nil {
 		return err
 	}
 	f := fields{r: r}
 	schedule, err := s.store.CreateSchedule(r.Context(), store.NewSchedule{Name: f.text("name"),
-		Cron: f.text("cron"), Every: f.text("every"), At: f.text("at"), Zone: f.text("zone"), Run: run}, nil)
+		Cron: f.text("cron"), Every: f.text("every"), At: f.text("at"), Zone: f.text("zone"), Run: run}, s.store.Prepare)
 	if err != nil {
 		return err
 	}
@@ -65,8 +72,23 @@ func (s *Server) createSchedule(w http.ResponseWriter, r *http.Request) error {
 	return redirect(w, views.URL(r.Context(), "/schedules"))
 }
 
+func (s *Server) editSchedule(w http.ResponseWriter, r *http.Request) error {
+	run, err := newRun(r)
+	if err != nil {
+		return err
+	}
+	f := fields{r: r}
+	schedule, err := s.store.EditSchedule(r.Context(), id(r), store.ScheduleEdit{Sent: r.Form.Has, Name: f.text("name"), Run: run,
+		When: store.When{Cron: f.text("cron"), Every: f.text("every"), At: f.text("at"), Zone: f.text("zone")}}, s.store.Prepare)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Operator-Schedule-Id", schedule.ID)
+	return redirect(w, views.URL(r.Context(), "/schedules/"+schedule.ID))
+}
+
 func (s *Server) triggerSchedule(w http.ResponseWriter, r *http.Request) error {
-	firing, err := s.store.TriggerSchedule(r.Context(), id(r), nil)
+	firing, err := s.store.TriggerSchedule(r.Context(), id(r), s.store.Prepare)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"sync/atomic"
 
 	"operator/store"
+	"operator/store/alert"
 	"operator/views"
 )
 
@@ -24,18 +25,24 @@ type Options struct {
 	Addr string
 	// BaseURL is where a reverse proxy serves Operator, or empty.
 	BaseURL string
+	// Alerts takes subscriptions and sends tests. Without one there are no webhooks to test.
+	Alerts *alert.Sender
 }
 
 // Server is an http.Handler for all of Operator's routes.
 type Server struct {
 	store *store.Store
 	// base is where browsers reach the server. Its path is empty or has no slash at the end.
-	base    *url.URL
-	access  *access
-	waiting *waiting
-	pages   map[string]page
-	router  http.Handler
-	streams atomic.Int64
+	base      *url.URL
+	access    *access
+	alerts    *alert.Sender
+	waiting   *shared[waiting]
+	projects  *shared[[]store.Project]
+	attention *shared[[]store.Attention]
+	team      *shared[store.Team]
+	pages     map[string]page
+	table     *routeTable
+	streams   atomic.Int64
 	// open ends when the server closes.
 	open  context.Context
 	close context.CancelFunc
@@ -50,14 +57,19 @@ func New(st *store.Store, opts Options) (*Server, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &Server{store: st, base: base}
+	s := &Server{store: st, base: base, alerts: opts.Alerts}
+	if s.alerts == nil {
+		s.alerts = alert.New(st, alert.Options{BaseURL: base.String()})
+	}
 	if s.access, err = newAccess(opts, base); err != nil {
 		return nil, err
 	}
-	s.waiting = newWaiting(st)
+	s.waiting = share(st, s.loadWaiting, store.TopicInbox)
+	s.projects, s.attention = share(st, st.Projects, projectTopics...), share(st, st.Attention, projectTopics...)
+	s.team = share(st, st.Team, store.TopicPeople)
 	s.open, s.close = context.WithCancel(context.Background())
 	s.pages = s.livePages()
-	s.router = s.routes()
+	s.table = s.routes()
 	return s, nil
 }
 
@@ -90,10 +102,13 @@ func (s *Server) SignInURL() string {
 func (s *Server) Close() {
 	s.close()
 	s.waiting.watcher.Close()
+	s.team.watcher.Close()
+	s.projects.watcher.Close()
+	s.attention.watcher.Close()
 }
 
 const contentSecurityPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; " +
-	"connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+	"connect-src 'self'; manifest-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 
 // ServeHTTP applies the rules that hold for every route.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -111,10 +126,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "A write from another origin is refused. Behind a reverse proxy, set base_url in config.toml.", http.StatusForbidden)
 		return
 	}
-	r = r.Clone(views.WithBase(r.Context(), s.base.Path))
+	r = r.Clone(views.WithTrouble(views.WithBase(r.Context(), s.base.Path), s.store.Trouble))
 	// A proxy may pass the sub-path on or strip it.
 	if rest, found := strings.CutPrefix(r.URL.Path, s.base.Path); found && (rest == "" || rest[0] == '/') {
 		r.URL.Path, r.URL.RawPath = "/"+strings.TrimPrefix(rest, "/"), ""
 	}
-	s.router.ServeHTTP(w, r)
+	s.table.router.ServeHTTP(w, r)
 }

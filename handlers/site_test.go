@@ -15,6 +15,7 @@ import (
 
 	"operator/store"
 	"operator/store/pgtest"
+	"operator/store/transcript"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -52,7 +53,7 @@ func newSite(t *testing.T, baseURL string) *site {
 	s.url, s.client = web.URL, web.Client()
 	s.client.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	s.must(s.store.AddRunner(t.Context(), s.runner))
-	s.must(s.store.PublishMachine(t.Context(), store.Machine{Name: store.DefaultMachine, DefaultDir: "/project", DefaultTool: "demo",
+	s.must(s.store.PublishMachine(t.Context(), store.Machine{Name: store.DefaultMachine, Publisher: s.runner.ID, DefaultDir: "/project", DefaultTool: "demo",
 		Hosts: []string{"box"}, Tools: []store.Tool{
 			{Name: "demo", Protocol: "acp", Checked: true, Healthy: true},
 			{Name: "plain", Protocol: "text", Checked: true, Reason: "plain is not on PATH", Notes: []string{"Reports no cost."}},
@@ -155,9 +156,14 @@ func (s *site) claim() *agent {
 }
 
 // emit records an event of an item, or opens a new item if that is empty, and returns the item.
-func (a *agent) emit(item string, typ store.EventType, body store.Body) string {
+func (a *agent) emit(item string, typ transcript.EventType, body transcript.Body) string {
 	a.Helper()
-	e := store.Event{RunID: a.turn.RunID, BranchID: a.turn.BranchID, TurnID: a.turn.ID, Item: item, Type: typ, Body: body}
+	return a.emitUnder("", item, typ, body)
+}
+
+func (a *agent) emitUnder(parent, item string, typ transcript.EventType, body transcript.Body) string {
+	a.Helper()
+	e := transcript.Event{RunID: a.turn.RunID, BranchID: a.turn.BranchID, TurnID: a.turn.ID, Item: item, Parent: parent, Type: typ, Body: body}
 	if item == "" {
 		e.Item, e.Opens = store.NewID("item"), true
 	}
@@ -166,15 +172,20 @@ func (a *agent) emit(item string, typ store.EventType, body store.Body) string {
 	return e.Item
 }
 
-func (a *agent) ask(ask store.Ask) (requestID string) {
+func (a *agent) ask(ask transcript.Ask) (requestID string) {
 	a.Helper()
-	req, err := a.store.OpenRequest(a.Context(), a.turn, store.NewRequest{ID: store.NewID("req"), Ask: ask, Passes: store.ModeAll, Timeout: time.Hour})
+	return a.askAbout("", ask)
+}
+
+func (a *agent) askAbout(call string, ask transcript.Ask) (requestID string) {
+	a.Helper()
+	req, err := a.store.OpenRequest(a.Context(), a.turn, store.NewRequest{ID: store.NewID("req"), Ask: ask, CallItem: call, Passes: store.ModeAll, Timeout: time.Hour})
 	a.must(err)
 	return req.ID
 }
 
-func command(text string) store.Ask {
-	return store.Ask{Kind: store.AskPermission, Call: store.Call{Name: "Bash", Action: store.ActionCommand, Target: text, Dir: "/project"}}
+func command(text string) transcript.Ask {
+	return transcript.Ask{Kind: transcript.AskPermission, Call: transcript.Call{Name: "Bash", Action: transcript.ActionCommand, Target: text, Dir: "/project"}}
 }
 
 func (a *agent) end(status store.Status, result string) {

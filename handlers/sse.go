@@ -47,6 +47,8 @@ func (s *Server) serveStream(w http.ResponseWriter, r *http.Request, beat string
 	if r.Method == http.MethodHead || out.write(": open\n\n") != nil {
 		return nil
 	}
+	r, release := s.whileSignedIn(r)
+	defer release()
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	group, ctx := errgroup.WithContext(ctx)

@@ -10,6 +10,7 @@ import (
 	"github.com/a-h/templ"
 
 	"operator/store"
+	"operator/store/transcript"
 	"operator/views"
 )
 
@@ -50,7 +51,7 @@ func (c *script) finished() bool {
 // follow reads the state before the events, so that it never ends ahead of them.
 func (c *script) follow(ctx context.Context, out *stream, log *store.Log) (err error) {
 	for {
-		if err := log.Read(ctx, c.run.LastSeq, func(events []store.Event) error { return c.send(ctx, out, events) }); err != nil {
+		if err := log.Read(ctx, c.run.LastSeq, func(events []transcript.Event) error { return c.send(ctx, out, events) }); err != nil {
 			return err
 		}
 		if c.finished() {
@@ -69,17 +70,18 @@ func (c *script) follow(ctx context.Context, out *stream, log *store.Log) (err e
 	}
 }
 
-func (c *script) send(ctx context.Context, out *stream, events []store.Event) error {
+func (c *script) send(ctx context.Context, out *stream, events []transcript.Event) error {
+	ctx = views.WithBudget(ctx) // a batch is bounded as one page is
 	var messages strings.Builder
 	for i, e := range events {
 		parts := []templ.Component{views.Apply(views.InPage, events[i:i+1])}
 		// A replayed request may be long settled; only one that still waits gets a card.
-		if e.Type == store.EventRequest && e.Request.State == store.StatePending {
+		if e.Type == transcript.EventRequest && e.Request.State == transcript.StatePending {
 			req, err := c.store.Request(ctx, e.Request.ID)
 			if err != nil && store.CodeOf(err) != store.NotFound {
 				return err
 			}
-			if req.State == store.StatePending {
+			if req.State == transcript.StatePending {
 				parts, c.cards[req.ID] = append(parts, views.Card(req)), true
 			}
 		}
@@ -100,6 +102,9 @@ func (c *script) finish(ctx context.Context, out *stream) error {
 	var parts []templ.Component
 	if c.run.Status == store.AwaitingInput {
 		state, err := c.store.RunState(ctx, c.runID)
+		if err == nil {
+			err = c.store.Unabridge(ctx, state.Requests)
+		}
 		if err != nil {
 			return err
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/a-h/templ"
 
 	"operator/store"
+	"operator/store/transcript"
 	"operator/views"
 )
 
@@ -23,7 +24,7 @@ const (
 	listPace  = 300 * time.Millisecond
 )
 
-// tab is the one stream of a browser tab: the inbox's count, the page and the dock.
+// tab is the one stream of a browser tab: the inbox's count, the sidebar, the page and the dock.
 type tab struct {
 	*Server
 	request *http.Request
@@ -44,7 +45,10 @@ func (s *Server) tabStream(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	t := &tab{s, r, query, query.Has("once"), map[views.Scope]int64{views.InPage: page, views.InDock: dock}}
-	feeds := slices.Concat(t.pageFeeds(page), t.dockFeeds(dock), []feed{t.regions(statePace, s.waiting.regions, store.TopicInbox)})
+	feeds := slices.Concat(t.pageFeeds(page), t.dockFeeds(dock), []feed{t.regions(statePace, s.waitingRegions, store.TopicInbox), t.troubleFeed()})
+	if _, script := bearer(r); !script {
+		feeds = append(feeds, t.regions(listPace, s.sidebarRegions, projectTopics...))
+	}
 	return s.serveStream(w, r, "event: beat\ndata:\n\n", feeds...)
 }
 
@@ -55,7 +59,13 @@ func (t *tab) pageFeeds(after int64) []feed {
 			return loaded.Regions, err
 		}, p.topics...), missingPage("What this page showed has been deleted."))}
 	}
+	if t.query.Get("page") == "project" {
+		return t.projectFeeds(t.query.Get("id"))
+	}
 	runID, branchID := t.query.Get("run"), t.query.Get("branch")
+	if t.query.Get("page") == "attempts" {
+		return []feed{t.attemptsFeed(runID)}
+	}
 	if t.query.Get("page") != "run" {
 		return nil
 	}
@@ -67,7 +77,7 @@ func (t *tab) pageFeeds(after int64) []feed {
 		detail, err := t.runDetail(ctx, thread, t.query)
 		return detail.Regions(), err
 	}, stateTopics(runID)...), missingPage("This run has been deleted."))}
-	if !t.query.Has("past") && t.query.Get("view") != views.ViewChanges {
+	if !t.query.Has("past") {
 		feeds = append(feeds, t.transcript(views.InPage, runID, branchID, after))
 	}
 	return feeds
@@ -84,8 +94,8 @@ func (t *tab) dockFeeds(after int64) []feed {
 	}, store.TopicRuns)
 	if runID == "new" {
 		return []feed{list, t.regions(listPace, func(ctx context.Context) ([]views.Region, error) {
-			machines, err := t.store.Machines(ctx)
-			return views.DockChoices(machines), err
+			c, err := t.choices(ctx)
+			return views.DockChoices(c), err
 		}, store.TopicMachines)}
 	}
 	state := t.regions(statePace, func(ctx context.Context) ([]views.Region, error) {
@@ -98,9 +108,9 @@ func (t *tab) dockFeeds(after int64) []feed {
 	})}
 }
 
-// stateTopics include the machines, since whether a run can be continued depends on their tools.
+// stateTopics include the machines, since whether a run can be continued depends on their tools, and the projects for their trust.
 func stateTopics(runID string) []store.Topic {
-	return []store.Topic{store.TopicState(runID), store.TopicMachines}
+	return []store.Topic{store.TopicState(runID), store.TopicMachines, store.TopicProjects}
 }
 
 func missingPage(cause string) func(context.Context) (templ.Component, error) {
@@ -148,29 +158,53 @@ func (t *tab) follow(ctx context.Context, pace time.Duration, watcher *store.Wat
 // regions sends every region at first, and then those that differ from what was sent.
 func (t *tab) regions(pace time.Duration, load func(context.Context) ([]views.Region, error), topics ...store.Topic) feed {
 	return func(ctx context.Context, out *stream) error {
-		seed, sent := maphash.MakeSeed(), map[string]uint64{}
+		sent := sentRegions{maphash.MakeSeed(), map[string]uint64{}}
 		return t.follow(ctx, pace, t.store.Watch(topics...), func() error {
 			regions, err := load(ctx)
 			if err != nil {
 				return err
 			}
 			var changed strings.Builder
-			for _, region := range regions {
-				html, err := views.Render(ctx, views.Morph(region))
-				if err != nil {
-					return err
-				}
-				if sum := maphash.String(seed, html); sum != sent[region.ID] {
-					sent[region.ID] = sum
-					changed.WriteString(html)
-				}
-			}
-			if changed.Len() == 0 {
-				return nil
+			if err := sent.update(ctx, &changed, regions); err != nil || changed.Len() == 0 {
+				return err
 			}
 			return out.write(message("", changed.String()))
 		})
 	}
+}
+
+// sentRegions is what a tab has of each region.
+type sentRegions struct {
+	seed maphash.Seed
+	sums map[string]uint64
+}
+
+// update writes the regions that differ from what the tab has.
+func (s sentRegions) update(ctx context.Context, out *strings.Builder, regions []views.Region) error {
+	for _, region := range regions {
+		v, versioned := region.Content.(views.Versioned)
+		if versioned && v.Version == s.sums[region.ID] {
+			if err := s.update(ctx, out, v.Parts); err != nil {
+				return err
+			}
+			continue
+		}
+		html, err := views.Render(ctx, views.Morph(region))
+		if err != nil {
+			return err
+		}
+		if !versioned {
+			v.Version = maphash.String(s.seed, html)
+		}
+		if v.Version != s.sums[region.ID] {
+			s.sums[region.ID] = v.Version
+			out.WriteString(html)
+		}
+		for _, part := range v.Parts {
+			s.sums[part.ID] = part.Content.(views.Versioned).Version
+		}
+	}
+	return nil
 }
 
 // transcript sends a branch's events, each batch with the cursors of both runs as its id.
@@ -178,9 +212,9 @@ func (t *tab) transcript(scope views.Scope, runID, branchID string, after int64)
 	return func(ctx context.Context, out *stream) error {
 		log := t.store.Follow(runID, after)
 		return t.follow(ctx, 0, log.Watcher, func() error {
-			return log.Read(ctx, 0, func(events []store.Event) error {
+			return log.Read(ctx, 0, func(events []transcript.Event) error {
 				last := events[len(events)-1].Seq
-				events = slices.DeleteFunc(events, func(e store.Event) bool { return e.BranchID != "" && e.BranchID != branchID })
+				events = slices.DeleteFunc(events, func(e transcript.Event) bool { return e.BranchID != "" && e.BranchID != branchID })
 				html, err := views.Render(ctx, views.Apply(scope, events))
 				if err != nil {
 					return err

@@ -17,6 +17,7 @@ import (
 	"github.com/PuerkitoBio/goquery"
 
 	"operator/store"
+	"operator/store/transcript"
 )
 
 type events struct {
@@ -89,6 +90,8 @@ func apply(t *testing.T, page *goquery.Document, message string) {
 		switch target, html := targets[i], part[3]; {
 		case part[2] == "beforeend":
 			target.AppendHtml(html)
+		case part[2] == "innerHTML":
+			target.SetHtml(html)
 		case part[2] == "outerMorph" && target.Is("[hx-morph-skip-children]"):
 			children, _ := target.Html()
 			target.ReplaceWithHtml(html[:strings.Index(html, ">")+1] + children + "</div>")
@@ -98,18 +101,19 @@ func apply(t *testing.T, page *goquery.Document, message string) {
 	}
 }
 
-var freshKey = regexp.MustCompile(`key_\w+`)
+// formState is what no event holds: a fresh key, and the mode that Retry sends without JavaScript.
+var formState = regexp.MustCompile(`key_\w+|<input type="hidden" name="permissions" value="ask"/>`)
 
 func logOf(page *goquery.Document, scope string) string {
 	html, _ := page.Find("#" + scope + "-log").Html()
-	return freshKey.ReplaceAllString(html, "")
+	return formState.ReplaceAllString(html, "")
 }
 
 func TestStreamCutAtRandomEndsEqualToAReload(t *testing.T) {
 	s := newSite(t, "")
 	for seed := range uint64(4) {
 		random := rand.New(rand.NewPCG(seed, 1))
-		run := s.submit("first"+store.ContextRule+"added", "kind", "operator")
+		run := s.submit("first"+transcript.ContextRule+"added", "kind", "operator")
 		cookies := append(s.session(), dockRunCookie+"="+run)
 		load := func() *goquery.Document {
 			return s.anonymous("GET", "/runs/"+run, cookies).want(http.StatusOK).Document
@@ -147,26 +151,34 @@ func TestStreamCutAtRandomEndsEqualToAReload(t *testing.T) {
 		for turn := range 2 {
 			a := s.claim()
 			for range 3 {
-				body := store.Body{Thinking: random.IntN(3) == 0}
-				message, tail := a.emit("", store.EventOpening, body), ""
+				body := transcript.Body{Thinking: random.IntN(3) == 0}
+				message, tail := a.emit("", transcript.EventOpening, body), ""
 				for range random.IntN(8) {
 					text := []string{"a <b> ", " ", "**c**\n", "\n\n", "- d\r.", "é & "}[random.IntN(6)]
-					a.emit(message, store.EventDelta, store.Body{Text: text})
+					a.emit(message, transcript.EventDelta, transcript.Body{Text: text})
 					if body.Text, tail = body.Text+text, tail+text; text == "\n\n" {
-						a.emit(message, store.EventBlock, store.Body{Text: tail})
+						a.emit(message, transcript.EventBlock, transcript.Body{Text: tail})
 						tail = ""
 					}
 					step(false)
 				}
 				if random.IntN(4) > 0 { // the end of the turn closes the rest
-					a.emit(message, store.EventMessage, body)
+					a.emit(message, transcript.EventMessage, body)
 				}
 				ask := command("ls")
-				call := a.emit("", store.EventCall, store.Body{Call: ask.Call})
-				request := a.ask(ask)
+				call := a.emit("", transcript.EventCall, transcript.Body{Call: ask.Call})
+				request := a.askAbout([]string{"", call}[random.IntN(2)], ask)
 				step(false)
+				for range random.IntN(5) {
+					a.emit(call, transcript.EventOutput, transcript.Body{Text: "\n<line>", Restart: random.IntN(3) == 0})
+					inner := a.emitUnder(call, "", transcript.EventCall, transcript.Body{Call: ask.Call})
+					step(false)
+					a.emitUnder(inner, "", transcript.EventMessage, transcript.Body{Text: "deeper"})
+					a.emitUnder(call, "", transcript.EventOpening, transcript.Body{})
+					a.emitUnder(call, inner, transcript.EventOutput, transcript.Body{Text: "left open"})
+				}
 				s.post("/requests/" + request + "/allow")
-				a.emit(call, store.EventResult, store.Body{Call: ask.Call, Text: "out\r\n", Failed: random.IntN(2) == 0})
+				a.emit(call, transcript.EventResult, transcript.Body{Call: ask.Call, Text: "out\r\n", Failed: random.IntN(2) == 0})
 				step(false)
 			}
 			if turn == 0 {
@@ -179,6 +191,52 @@ func TestStreamCutAtRandomEndsEqualToAReload(t *testing.T) {
 	}
 }
 
+func TestASubagentsStepsComeWithTheirCall(t *testing.T) {
+	s := newSite(t, "")
+	run := s.submit("go")
+	a := s.claim()
+	agent := a.emit("", transcript.EventCall, transcript.Body{Call: transcript.Call{Name: "Agent", Action: transcript.ActionOther}})
+	for range 100 {
+		a.emit("", transcript.EventNotice, transcript.Body{Text: "meanwhile"})
+	}
+	step := a.emitUnder(agent, "", transcript.EventCall, transcript.Body{Call: command("grep needle").Call})
+	request := a.askAbout(step, command("grep needle"))
+	s.post("/requests/" + request + "/allow")
+	a.emitUnder(agent, step, transcript.EventResult, transcript.Body{Call: command("grep needle").Call})
+	a.end(store.Completed, "")
+
+	nested := `.call > .nested > .call:contains("grep needle") > .marks > [data-request-id=` + request + `][data-state=allowed]`
+	newest := s.get("/runs/" + run)
+	newest.lacks("#p-log .call, #p-log .request")
+	s.get(newest.Find("[data-older]").AttrOr("hx-get", "")).want(http.StatusOK, nested)
+	hit, _, _ := strings.Cut(s.get("/fleet?q=needle").Find(".run-row").AttrOr("href", ""), "#")
+	s.get(hit).want(http.StatusOK, nested)
+	if export := s.get("/runs/" + run + "/export").body; !strings.Contains(export, "**Agent**\n\n> Its subagent:\n>\n> **Run**\n> \n> > Request allowed") {
+		t.Errorf("the export is %.400s", export)
+	}
+}
+
+func TestAnAgentsOwnTurnIsNobodysMessage(t *testing.T) {
+	s := newSite(t, "")
+	run := s.submit("go")
+	first := s.claim()
+	s.must(s.store.EndTurn(t.Context(), first.turn, store.Outcome{Status: store.Completed, Open: true}))
+	s.must(s.store.BeginOwnTurn(t.Context(), first.turn.Hold(), "The build ended."))
+	page := s.get("/runs/" + run)
+	stream := s.openStream("/stream?"+page.Find("#main").AttrOr("data-live", "")+"&at="+page.Find("#p-thread").AttrOr("data-seq", "")+".0", "")
+	s.claim().end(store.Completed, "")
+	for page.Find(".turn-end").Length() < 2 {
+		data, err := stream.next()
+		s.must(err)
+		if strings.Contains(data, `hx-target="#p-log"`) || strings.Contains(data, `hx-target="#p-turn_`) {
+			apply(t, page.Document, data)
+		}
+	}
+	for _, shown := range []reply{page, s.get("/runs/" + run)} {
+		shown.want(http.StatusOK, `.own-turn[data-status=completed]:contains("The build ended.")`).lacks(`[data-role=user]:contains("The build")`)
+	}
+}
+
 func TestBytesGrowWithTheReply(t *testing.T) {
 	s := newSite(t, "")
 	streamed := func(paragraphs int) int {
@@ -186,21 +244,21 @@ func TestBytesGrowWithTheReply(t *testing.T) {
 		stream := s.openStream("/stream?"+s.get("/runs/"+run).Find("#main").AttrOr("data-live", ""), "")
 		defer stream.Close()
 		a := s.claim()
-		message, whole := a.emit("", store.EventOpening, store.Body{}), ""
+		message, whole := a.emit("", transcript.EventOpening, transcript.Body{}), ""
 		stream.until(message)
 		stream.bytes = 0
 		for i := range paragraphs {
 			block := ""
 			for _, text := range []string{strings.Repeat("word ", 60), fmt.Sprintf("mark%04d\n\n", i)} {
-				a.emit(message, store.EventDelta, store.Body{Text: text})
+				a.emit(message, transcript.EventDelta, transcript.Body{Text: text})
 				stream.until(strings.TrimSpace(text))
 				block += text
 			}
-			a.emit(message, store.EventBlock, store.Body{Text: block})
+			a.emit(message, transcript.EventBlock, transcript.Body{Text: block})
 			stream.until("<p>word")
 			whole += block
 		}
-		a.emit(message, store.EventMessage, store.Body{Text: whole + "finished"})
+		a.emit(message, transcript.EventMessage, transcript.Body{Text: whole + "finished"})
 		stream.until("finished")
 		return stream.bytes
 	}
@@ -239,7 +297,7 @@ func TestScriptStream(t *testing.T) {
 		t.Errorf("from past the card, until=input gave %s", got)
 	}
 	s.post("/requests/" + request + "/allow")
-	a.emit("", store.EventMessage, store.Body{Text: "built"})
+	a.emit("", transcript.EventMessage, transcript.Body{Text: "built"})
 	a.end(store.Completed, "")
 	if got := drain(untilIdle); !strings.Contains(got, "built") || !regexp.MustCompile(`data-run-id="\w+" data-status="completed"`).MatchString(got) {
 		t.Errorf("until=idle gave %s", got)
@@ -302,7 +360,7 @@ func TestAReaderThatNeverReadsHoldsNobodyUp(t *testing.T) {
 	s.openStream("/runs/"+run+"/events", "")
 	reader := s.openStream("/runs/"+run+"/events", "")
 	for i := range 40 { // more than a socket's buffers hold
-		a.emit("", store.EventNotice, store.Body{Text: strings.Repeat("<", 64<<10) + fmt.Sprint("mark", i)})
+		a.emit("", transcript.EventNotice, transcript.Body{Text: strings.Repeat("<", 64<<10) + fmt.Sprint("mark", i)})
 		reader.until(fmt.Sprint("mark", i))
 	}
 	s.server.Close()

@@ -17,7 +17,7 @@ import (
 	"sync"
 )
 
-//go:embed css js third_party/*.js icon.svg
+//go:embed css js third_party/*.js signed-out.js sw.js manifest.webmanifest icon.svg *.png
 var sources embed.FS
 
 type file struct {
@@ -29,9 +29,14 @@ type file struct {
 
 var files = sync.OnceValue(func() map[string]file {
 	return map[string]file{
-		"app.css":  join("text/css; charset=utf-8", "\n", "css/*.css"),
-		"app.js":   join("text/javascript; charset=utf-8", "\n;\n", "third_party/htmx.min.js", "third_party/hx-sse.min.js", "js/*.js"),
-		"icon.svg": join("image/svg+xml", "", "icon.svg"),
+		"app.css":              join("text/css; charset=utf-8", "\n", "css/*.css"),
+		"app.js":               join("text/javascript; charset=utf-8", "\n;\n", "third_party/htmx.min.js", "third_party/hx-sse.min.js", "js/*.js"),
+		"signed-out.js":        join("text/javascript; charset=utf-8", "", "signed-out.js"),
+		"icon.svg":             join("image/svg+xml", "", "icon.svg"),
+		"icon-192.png":         join("image/png", "", "icon-192.png"),
+		"icon-512.png":         join("image/png", "", "icon-512.png"),
+		"sw.js":                join("text/javascript; charset=utf-8", "", "sw.js"),
+		"manifest.webmanifest": join("application/manifest+json", "", "manifest.webmanifest"),
 	}
 })
 

@@ -18,6 +18,7 @@ type Code string
 const (
 	Invalid     Code = "invalid"
 	TooLarge    Code = "too_large"
+	Forbidden   Code = "forbidden"
 	NotFound    Code = "not_found"
 	Conflict    Code = "conflict"
 	Unavailable Code = "unavailable"
@@ -59,6 +60,7 @@ func Passing(err error) bool {
 	}
 	// Not net.Error, which the error of a file satisfies too.
 	_, network := errors.AsType[*net.OpError](err)
-	return network || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrTxDone) ||
+	_, away := errors.AsType[unreachable](err)
+	return network || away || errors.Is(err, driver.ErrBadConn) || errors.Is(err, sql.ErrTxDone) ||
 		errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
 }

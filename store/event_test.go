@@ -7,14 +7,16 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"operator/store/transcript"
 )
 
 // entries opens a message and streams pieces into it, counting from n.
 func entries(turn Turn, n int64, pieces ...string) []Entry {
 	item := fmt.Sprint(turn.ID, "-", n)
-	batch := []Entry{{turn.event(item, true, EventOpening, Body{}), n}}
+	batch := []Entry{{turn.event(item, true, transcript.EventOpening, transcript.Body{}), n}}
 	for i, piece := range pieces {
-		batch = append(batch, Entry{turn.event(item, false, EventDelta, Body{Text: piece}), n + int64(i) + 1})
+		batch = append(batch, Entry{turn.event(item, false, transcript.EventDelta, transcript.Body{Text: piece}), n + int64(i) + 1})
 	}
 	return batch
 }
@@ -68,7 +70,7 @@ func TestTextThatWaitedForItsRunSeesWhatHappenedMeanwhile(t *testing.T) {
 func TestReplayFromAnyPointEqualsAReload(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	turn := f.start("work")
-	var readers [][]Event
+	var readers [][]transcript.Event
 	for _, e := range append(entries(turn, 1, "one ", "two"), entries(turn, 4, "three")...) {
 		f.ok(f.Append(ctx, []Entry{e}))
 		seen, _, _ := f.EventsAfter(ctx, turn.RunID, 0)
@@ -79,7 +81,7 @@ func TestReplayFromAnyPointEqualsAReload(t *testing.T) {
 	f.ok(err)
 	for cut, seen := range readers {
 		rest, _, _ := f.EventsAfter(ctx, turn.RunID, seen[len(seen)-1].Seq)
-		if got := Fold(append(seen, rest...)); !reflect.DeepEqual(got, reload.Items) {
+		if got := transcript.Fold(append(seen, rest...)); !reflect.DeepEqual(got, reload.Items) {
 			t.Errorf("cut at %d:\n%+v\nwant\n%+v", cut, got, reload.Items)
 		}
 	}
@@ -93,8 +95,8 @@ func TestLogHasWhatTheDatabaseHas(t *testing.T) {
 	turn, other := f.start("work"), f.open()
 	log := f.Follow(turn.RunID, 0)
 	defer log.Close()
-	var read []Event
-	keep := func(events []Event) error {
+	var read []transcript.Event
+	keep := func(events []transcript.Event) error {
 		read = append(read, events...)
 		return nil
 	}
@@ -124,15 +126,15 @@ func TestLogNeedsNoQueryForWhatThisProcessCommitted(t *testing.T) {
 	log := f.Follow(turn.RunID, 0)
 	defer log.Close()
 	<-log.C // the listener has connected
-	f.ok(log.Read(ctx, 0, func([]Event) error { return nil }))
+	f.ok(log.Read(ctx, 0, func([]transcript.Event) error { return nil }))
 	f.ok(f.Append(ctx, entries(turn, 1, "word")))
 	f.Abandon()
-	var read []Event
-	f.ok(log.Read(ctx, 0, func(events []Event) error {
+	var read []transcript.Event
+	f.ok(log.Read(ctx, 0, func(events []transcript.Event) error {
 		read = events
 		return nil
 	}))
-	want(t, "the text", Fold(read)[0].Tail, "word")
+	want(t, "the text", transcript.Fold(read)[0].Tail, "word")
 }
 
 func TestTranscriptPagesCoverEveryItemOnce(t *testing.T) {
@@ -147,7 +149,7 @@ func TestTranscriptPagesCoverEveryItemOnce(t *testing.T) {
 		batch = append(batch, entries(turn, 2*i+1, text)...)
 	}
 	f.ok(f.Append(ctx, batch))
-	var paged []Item
+	var paged []transcript.Item
 	for page := (Page{}); ; {
 		got, err := f.Transcript(ctx, turn.RunID, page)
 		f.ok(err)
@@ -155,15 +157,15 @@ func TestTranscriptPagesCoverEveryItemOnce(t *testing.T) {
 			break
 		}
 	}
-	var streamed []Event
+	var streamed []transcript.Event
 	for more, after := true, int64(0); more; {
-		var events []Event
+		var events []transcript.Event
 		if events, more, _ = f.EventsAfter(ctx, turn.RunID, after); len(events) > 0 {
 			streamed, after = append(streamed, events...), events[len(events)-1].Seq
 		}
 	}
 	want(t, "items", len(paged), 251)
-	want(t, "pages equal the stream", reflect.DeepEqual(paged, Fold(streamed)), true)
+	want(t, "pages equal the stream", reflect.DeepEqual(paged, transcript.Fold(streamed)), true)
 }
 
 func TestAnotherProcessIsNotified(t *testing.T) {

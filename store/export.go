@@ -2,19 +2,23 @@ package store
 
 import (
 	"context"
-	"fmt"
-	"strings"
+
+	"operator/store/transcript"
 )
 
 // Revision counts the changes to a run's state.
 type Revision struct {
 	RunID string `db:"id"`
 	N     int64  `db:"revision"`
+	// Active is true while more changes are to come.
+	Active bool `db:"active"`
+	Turns  int  `db:"turns"`
 }
 
 // StaleExports returns some of the runs that a runner serves whose directories are out of date.
 func (s *Store) StaleExports(ctx context.Context, runnerID string) ([]Revision, error) {
-	return list[Revision](ctx, s, `SELECT r.id, revision FROM runs r JOIN runners n USING (machine)
+	return list[Revision](ctx, s, `SELECT r.id, revision, urgency > 0 AS active, (SELECT count(*) FROM turns WHERE run_id = r.id) AS turns
+		FROM runs r JOIN runners n USING (machine)
 		WHERE n.id = $1 AND exported < revision AND (NOT pinned OR r.id = ANY(pinned_runs))
 		ORDER BY updated_at DESC LIMIT 100`, runnerID)
 }
@@ -25,58 +29,38 @@ func (s *Store) MarkExported(ctx context.Context, r Revision) error {
 	return err
 }
 
-// TurnEvents calls visit with each event of an ended turn, holding only a batch of them at a time.
-func (s *Store) TurnEvents(ctx context.Context, turn Turn, visit func(Event) error) error {
-	starts, err := list[int64](ctx, s, `SELECT seq - 1 FROM events WHERE item = $1 AND opens`, turn.ID)
-	if len(starts) == 0 {
-		return err
+// TurnOutlines returns a run's turns, oldest first, with only the headline of each prompt and no result.
+func (s *Store) TurnOutlines(ctx context.Context, runID string) ([]Turn, error) {
+	turns, err := list[Turn](ctx, s, `SELECT id, run_id, branch_id, role, permissions, status, reason, cause, first_seq,
+			left(split_part(ltrim(prompt, E' \t\r\n'), E'\n', 1), 400) AS prompt,
+			input_tokens, output_tokens, cost_usd, created_at, started_at, ended_at
+		FROM turns WHERE run_id = $1 ORDER BY created_at`, runID)
+	for i := range turns {
+		turns[i].Prompt = transcript.Headline(turns[i].Prompt, 200)
 	}
-	for after := starts[0]; ; {
-		events, _, err := s.EventsAfter(ctx, turn.RunID, after)
-		if len(events) == 0 {
-			return err
-		}
-		for _, e := range events {
-			if after = e.Seq; e.TurnID != turn.ID {
-				continue
-			}
-			if err := visit(e); err != nil || e.Type == EventEnd {
-				return err
-			}
-		}
-	}
+	return turns, err
 }
 
-// Markdown writes items as a document, for people and for agents that take over a conversation.
-func Markdown(items []Item) string {
-	var doc strings.Builder
-	for _, item := range items {
-		switch item.Type {
-		case EventPrompt:
-			fmt.Fprintf(&doc, "## User\n\n%s\n\n## Agent\n\n", item.Text)
-		case EventMessage, EventOpening:
-			if !item.Thinking {
-				fmt.Fprintf(&doc, "%s%s%s\n\n", item.Text, strings.Join(item.Blocks, ""), item.Tail)
-			}
-		case EventCall, EventResult:
-			fmt.Fprintf(&doc, "**%s**\n\n", item.Call.Verb())
-			for _, part := range [][2]string{{"", item.Call.Target}, {"diff", item.Call.Diff}, {"", item.Call.Input}, {"text", item.Text}} {
-				if part[1] != "" {
-					fence := "```"
-					for strings.Contains(part[1], fence) {
-						fence += fence
-					}
-					fmt.Fprintf(&doc, "%s%s\n%s\n%[1]s\n\n", fence, part[0], strings.TrimRight(part[1], "\n"))
-				}
-			}
-		case EventRequest:
-			r := item.Request
-			fmt.Fprintf(&doc, "> Request %s: %s\n\n", r.State, strings.TrimSpace(r.Summary+" "+Headline(r.Reason+strings.Join(r.Answers, "; "), 2000)))
-		case EventNotice:
-			fmt.Fprintf(&doc, "> %s\n\n", Headline(item.Text, 2000))
-		case EventEnd:
-			fmt.Fprintf(&doc, "> %s\n\n", strings.TrimSpace(item.Status.Label()+". "+Headline(item.Reason, 2000)))
+// TurnEvents calls visit with each event of an ended turn, holding only a batch of them at a time.
+func (s *Store) TurnEvents(ctx context.Context, turn Turn, visit func(transcript.Event) error) error {
+	return s.direct(ctx, func(tx *txn) error {
+		var after, end int64
+		tx.get(&end, `SELECT seq FROM events WHERE item = $1`, turn.ID+"-end")
+		if after = turn.FirstSeq; turn.StartedAt == nil {
+			after = end - 1
 		}
-	}
-	return doc.String()
+		// Until it starts a turn has only its prompt, however much other turns write meanwhile.
+		events := tx.events(`SELECT `+eventColumns+` FROM events e WHERE item = $1 AND seq <= $2 ORDER BY seq`, turn.ID, after)
+		for {
+			for _, e := range events {
+				if err := visit(e); err != nil || e.Seq == end {
+					return err
+				}
+				after = max(after, e.Seq)
+			}
+			if events = tx.events(selectBatch(`seq <= $5 AND turn_id = $6`), turn.RunID, after, batchEvents, pageBytes, end, turn.ID); len(events) == 0 {
+				return nil
+			}
+		}
+	})
 }

@@ -2,12 +2,12 @@ package store
 
 import (
 	"cmp"
-	"context"
 	"time"
 
 	"github.com/lib/pq"
 
 	"operator/store/plan"
+	"operator/store/transcript"
 )
 
 // defaultMaxOps bounds a planner that was given no limit.
@@ -86,11 +86,20 @@ func (f *Flow) op(id string) Op {
 	return Op{}
 }
 
-// flow returns nil once retention has removed the checkpoint.
-func (tx *txn) flow(runID string) *Flow {
+// flowAlone returns a flow without its ops and messages, or nil once retention has removed the checkpoint.
+func (tx *txn) flowAlone(runID string) *Flow {
 	f := &Flow{Ops: []Op{}}
 	if !tx.get(f, `SELECT run_id, branch_id, goal, playbook, max_ops, max_concurrent, tools, timeout, deadline, dry_run,
 		planned, paused, outcome, reason, synthesis <> '' AS synthesised FROM flows WHERE run_id = $1`, runID) {
+		return nil
+	}
+	return f
+}
+
+// flow is flowAlone with the ops and messages.
+func (tx *txn) flow(runID string) *Flow {
+	f := tx.flowAlone(runID)
+	if f == nil {
 		return nil
 	}
 	type row struct {
@@ -109,14 +118,14 @@ func (tx *txn) flow(runID string) *Flow {
 	return f
 }
 
-func (tx *txn) createFlow(run Run, branchID string, n NewRun) {
+func (tx *txn) createFlow(run Run, branchID string, n PreparedRun) {
 	goal, steps := cmp.Or(n.Prepared.Goal, n.Prompt), n.Prepared.Steps
 	tx.exec(`INSERT INTO flows (run_id, branch_id, goal, playbook, max_ops, max_concurrent, tools, timeout, dry_run)
 		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, run.ID, branchID, clean(goal), n.Playbook,
 		cmp.Or(n.MaxOps, len(steps), defaultMaxOps), n.MaxConcurrent, texts(n.Prepared.Tools), n.Timeout, n.DryRun)
 	tx.startClock(run.ID)
 	if steps == nil {
-		tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: branchID, Role: RolePlan, Prompt: goal, Schema: plan.Schema})
+		tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: branchID, Role: transcript.RolePlan, Prompt: goal, Schema: plan.Schema})
 		return
 	}
 	tx.savePlan(run.ID, steps)
@@ -132,48 +141,4 @@ func (tx *txn) savePlan(runID string, ops []plan.Op) {
 		tx.exec(`INSERT INTO ops (run_id, id, position, spec) VALUES ($1, $2, $3, $4)`, runID, op.ID, i, asJSON{op})
 	}
 	tx.exec(`UPDATE flows SET planned = true WHERE run_id = $1`, runID)
-}
-
-// Artifact is a result of a flow, as a file.
-type Artifact struct {
-	// Path is "<op>/<op>.md", "<op>/<op>.json" or "synthesis.md".
-	Path    string `db:"path" json:"path"`
-	Content string `db:"content" json:"content"`
-	// Saved is true once this content has been written to the run's SaveDir.
-	Saved bool `db:"saved" json:"-"`
-}
-
-// ArtifactPaths lists the results that exist so far.
-func (f *Flow) ArtifactPaths() (paths []string) {
-	if f.Synthesised {
-		paths = append(paths, "synthesis.md")
-	}
-	for _, op := range f.Ops {
-		if op.Status == Completed {
-			paths = append(paths, op.ID+"/"+op.ID+".md")
-			if op.Schema != nil {
-				paths = append(paths, op.ID+"/"+op.ID+".json")
-			}
-		}
-	}
-	return paths
-}
-
-// Artifact returns one of a flow's results.
-func (s *Store) Artifact(ctx context.Context, runID, path string) (Artifact, error) {
-	found, err := list[Artifact](ctx, s, `SELECT *, (SELECT path || md5(content) = ANY(saved) FROM flows WHERE run_id = $1) AS saved FROM (
-			SELECT 'synthesis.md' AS path, synthesis AS content FROM flows WHERE run_id = $1 AND synthesis <> ''
-			UNION ALL SELECT id || '/' || id || '.md', result FROM ops WHERE run_id = $1 AND status = 'completed'
-			UNION ALL SELECT id || '/' || id || '.json', value FROM ops WHERE run_id = $1 AND value <> ''
-		) a WHERE path = $2`, clean(runID), clean(path))
-	if len(found) == 0 {
-		return Artifact{}, cmp.Or(err, Refuse(NotFound, "This run has no artifact %q.", path))
-	}
-	return found[0], nil
-}
-
-// MarkSaved records that an artifact has been written to its run's SaveDir.
-func (s *Store) MarkSaved(ctx context.Context, runID string, a Artifact) error {
-	_, err := s.db.ExecContext(ctx, `UPDATE flows SET saved = array_append(saved, $2::text || md5($3::text)) WHERE run_id = $1`, runID, a.Path, a.Content)
-	return err
 }

@@ -7,11 +7,21 @@ import (
 	"strings"
 
 	"operator/store/plan"
+	"operator/store/transcript"
 )
 
-// advance queues whatever a flow can do now, and returns the flow as it then stands.
+// nothingToSchedule spares reading the whole plan at most of a flow's changes: ops
+// are under way, and none is left to start, or there is no room and nothing to skip.
+const nothingToSchedule = `SELECT FROM (
+		SELECT count(*) FILTER (WHERE status IN ('queued', 'running', 'awaiting_input')) AS active,
+			count(*) FILTER (WHERE status = 'pending') AS pending,
+			count(*) FILTER (WHERE status IN ('failed', 'cancelled', 'timed_out', 'interrupted')) AS failed
+		FROM ops WHERE run_id = $1
+	) n WHERE active > 0 AND (pending = 0 OR active >= $2 AND failed = 0)`
+
+// advance queues whatever a flow can do now, and returns the flow as it then stands, perhaps without its ops.
 func (tx *txn) advance(run Run) *Flow {
-	flow := tx.flow(run.ID)
+	flow := tx.flowAlone(run.ID)
 	switch {
 	case flow == nil:
 		return &Flow{Outcome: run.Status, Reason: run.Reason}
@@ -22,9 +32,17 @@ func (tx *txn) advance(run Run) *Flow {
 		return flow
 	case flow.DryRun:
 		tx.endFlow(run.ID, Completed, "Dry run: the plan was made and nothing ran. Continue the flow to carry it out.")
-		return tx.flow(run.ID)
+		return tx.flowAlone(run.ID)
+	}
+	limit := cmp.Or(flow.MaxConcurrent, plan.MaxOps)
+	if flow.Paused {
+		limit = 0
+	}
+	if tx.exists(nothingToSchedule, run.ID, limit) {
+		return flow
 	}
 
+	flow = tx.flow(run.ID)
 	states := map[string]plan.State{}
 	for _, op := range flow.Ops {
 		switch {
@@ -36,10 +54,6 @@ func (tx *txn) advance(run Run) *Flow {
 			states[op.ID] = plan.Active
 		}
 	}
-	limit := cmp.Or(flow.MaxConcurrent, plan.MaxOps)
-	if flow.Paused {
-		limit = 0
-	}
 	step := plan.Next(flow.Plan(), states, limit)
 	for id, dependency := range step.Skip {
 		tx.setOp(run.ID, id, Skipped, fmt.Sprintf("It depends on %s, which did not complete.", dependency))
@@ -47,22 +61,27 @@ func (tx *txn) advance(run Run) *Flow {
 	for _, id := range step.Start {
 		tx.queueOp(run, flow, flow.op(id))
 	}
-	if !step.Done || len(tx.turnsInFlight(run.ID)) > 0 {
+	if !step.Done || tx.busy(run.ID) {
 		return flow
 	}
 	if flow.OpsDone() == 0 {
 		tx.finishFlow(run.ID)
 		return tx.flow(run.ID)
 	}
-	tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: flow.BranchID, Role: RoleSynthesis, Prompt: synthesisLine})
+	tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: flow.BranchID, Role: transcript.RoleSynthesis, Prompt: plan.SynthesisTask})
 	return flow
+}
+
+// planned reports whether a flow's turn is part of its plan, which resolving a conflict and a check on request are not.
+func (t Turn) planned() bool {
+	return t.Role != transcript.RolePrompt && t.Role != transcript.RoleCheck
 }
 
 // windDown withdraws what an ended flow has not started.
 func (tx *txn) windDown(run Run, flow *Flow) {
 	for _, turn := range tx.turnsInFlight(run.ID) {
-		if turn.Status == Queued {
-			tx.endTurn(run, turn, Outcome{Status: Cancelled, Reason: "Not started, because the flow ended."})
+		if turn.Status == Queued && turn.planned() {
+			tx.endTurn(run, turn, Outcome{Status: Cancelled, Cause: transcript.CauseNotStarted, Reason: "Not started, because the flow ended."})
 			if flow.Outcome == Interrupted {
 				tx.exec(`UPDATE ops SET status = 'pending', reason = '' WHERE run_id = $1 AND branch_id = $2`, run.ID, turn.BranchID)
 			}
@@ -85,7 +104,7 @@ func (tx *txn) queueOp(run Run, flow *Flow, op Op) {
 		op.BranchID = tx.addBranch(branch)
 	}
 	tx.exec(`UPDATE ops SET status = 'queued', reason = '', branch_id = $3 WHERE run_id = $1 AND id = $2`, run.ID, op.ID, op.BranchID)
-	tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: op.BranchID, Role: RoleOp, Prompt: op.Task, Schema: string(op.Schema)})
+	tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: op.BranchID, Role: transcript.RoleOp, Prompt: op.Task, Schema: string(op.Schema)})
 }
 
 func (tx *txn) queueFlowTurn(turn Turn) {
@@ -120,16 +139,16 @@ func (tx *txn) judge(turn Turn, out Outcome) Outcome {
 		return out
 	}
 	what := "The answer does not match its schema"
-	if turn.Role == RolePlan {
+	if turn.Role == transcript.RolePlan {
 		what = "The planner gave no valid plan"
-		if flow := tx.flow(turn.RunID); flow != nil && out.Violations == "" {
+		if flow := tx.flowAlone(turn.RunID); flow != nil && out.Violations == "" {
 			if _, err := flow.parsePlan(out.Value); err != nil {
 				out.Violations = err.Error()
 			}
 		}
 	}
 	if out.Violations != "" && turn.Correction {
-		out.Status, out.Reason = Failed, what+", even after a correction: "+out.Violations
+		out.Status, out.Cause, out.Reason = Failed, transcript.CauseBadAnswer, what+", even after a correction: "+out.Violations
 	}
 	return out
 }
@@ -146,28 +165,38 @@ func (f *Flow) parsePlan(answer string) ([]plan.Op, error) {
 
 // recordInFlow carries an ended turn's outcome into the checkpoint.
 func (tx *txn) recordInFlow(run Run, turn Turn, out Outcome) {
-	flow := tx.flow(run.ID)
+	flow := tx.flowAlone(run.ID)
 	switch {
 	case flow == nil:
+	case !turn.planned():
+		tx.queueFix(run, turn)
 	case turn.Status == Completed && out.Violations != "":
 		tx.exec(`UPDATE ops SET status = 'queued' WHERE run_id = $1 AND branch_id = $2`, run.ID, turn.BranchID)
 		tx.queueFlowTurn(Turn{RunID: run.ID, BranchID: turn.BranchID, Role: turn.Role, Correction: true,
-			Prompt: correctionPrompt(turn, out), Schema: turn.Schema})
-	case turn.Role == RoleOp:
+			Prompt: plan.CorrectionPrompt(out.Violations, out.Result, turn.Schema), Schema: turn.Schema})
+	case turn.Role == transcript.RoleOp && tx.queueFix(run, turn):
+		tx.exec(`UPDATE ops SET status = 'queued' WHERE run_id = $1 AND branch_id = $2`, run.ID, turn.BranchID)
+	case turn.Role == transcript.RoleOp:
+		if check, failed := tx.failedCheck(run, turn); failed { // so that nothing is built on it
+			turn.Status, turn.Reason = Failed, check.Result.Words()+": "+check.Reason
+		}
 		var id string
 		tx.get(&id, `UPDATE ops SET status = $3, reason = $4, result = $5, value = $6 WHERE run_id = $1 AND branch_id = $2 RETURNING id`,
 			run.ID, turn.BranchID, turn.Status, turn.Reason, cmp.Or(turn.Result, clean(out.Value)), clean(out.Value))
-		tx.notice(run.ID, strings.TrimSpace(fmt.Sprintf("Op %s: %s. %s", id, strings.ToLower(turn.Status.Label()), turn.Reason)))
+		tx.noticeWithCause(run.ID, transcript.CauseOpEnded, strings.TrimSpace(fmt.Sprintf("Op %s: %s. %s", id, strings.ToLower(turn.Status.Label()), turn.Reason)))
 		if turn.Status == Interrupted {
 			tx.endFlow(run.ID, Interrupted, fmt.Sprintf("Op %s was interrupted. %s", id, turn.Reason))
 		}
 	case turn.Status != Completed:
 		tx.endFlow(run.ID, turn.Status, turn.Reason)
-	case turn.Role == RolePlan:
+	case turn.Role == transcript.RolePlan:
 		ops, _ := flow.parsePlan(out.Value) // judge has accepted it
 		tx.savePlan(run.ID, ops)
 	default:
 		tx.exec(`UPDATE flows SET synthesis = $2 WHERE run_id = $1`, run.ID, cmp.Or(turn.Result, "The agent gave no synthesis."))
-		tx.finishFlow(run.ID)
+		// A failed check is no agent's to mend while ops have failed too.
+		if tx.finishFlow(run.ID); tx.exists(`SELECT FROM flows WHERE run_id = $1 AND outcome = $2`, run.ID, Completed) {
+			tx.queueFix(run, turn)
+		}
 	}
 }

@@ -3,6 +3,8 @@ package store
 import (
 	"context"
 	"fmt"
+
+	"operator/store/transcript"
 )
 
 // control runs fn on a flow's checkpoint with its run locked.
@@ -57,6 +59,7 @@ func (s *Store) UnpauseFlow(ctx context.Context, runID string) error {
 }
 
 // SteerFlow sends a message to every op that has not started, and to the synthesis.
+// Repeating the latest message adds nothing, but an earlier one may have been overruled since.
 func (s *Store) SteerFlow(ctx context.Context, runID, message string) error {
 	message, err := checkText("message", message)
 	if err != nil {
@@ -69,10 +72,18 @@ func (s *Store) SteerFlow(ctx context.Context, runID, message string) error {
 		if tx.exists(`SELECT FROM turns WHERE run_id = $1 AND role = 'synthesis' AND status IN ('running', 'awaiting_input')`, runID) {
 			return Refuse(Conflict, "No op is left to receive the message: the synthesis has started.")
 		}
-		if tx.exec(`INSERT INTO steers (run_id, message) SELECT $1, $2
-			WHERE NOT EXISTS (SELECT FROM steers WHERE run_id = $1 AND message = $2)`, runID, message) > 0 {
-			tx.notice(runID, "Message for the ops that have not started: "+message)
+		size := len(message)
+		for _, steer := range flow.Steers {
+			size += len(steer.Message)
 		}
+		switch last := len(flow.Steers) - 1; {
+		case last >= 0 && flow.Steers[last].Message == message:
+			return nil
+		case size > MaxPrompt:
+			return Refuse(TooLarge, "Every op is given all of a flow's messages, and this one takes them past the limit of 256 KiB; put it in a file, and name that.")
+		}
+		tx.exec(`INSERT INTO steers (run_id, message) VALUES ($1, $2)`, runID, message)
+		tx.notice(runID, "Message for the ops that have not started: "+message)
 		return nil
 	})
 }
@@ -80,7 +91,7 @@ func (s *Store) SteerFlow(ctx context.Context, runID, message string) error {
 func (s *Store) timeOutFlow(ctx context.Context, runID string) error {
 	return s.control(ctx, runID, func(tx *txn, run Run, flow *Flow) error {
 		if tx.exists(`SELECT FROM flows WHERE run_id = $1 AND outcome = '' AND deadline <= now()`, runID) {
-			tx.stopAll(run, TimedOut, fmt.Sprintf("The flow reached its timeout of %s. Continue it to go on.", flow.Timeout))
+			tx.stopAll(run, Ending{TimedOut, transcript.CauseTimeout, fmt.Sprintf("The flow reached its timeout of %s. Continue it to go on.", flow.Timeout)})
 		}
 		return nil
 	})
@@ -97,24 +108,26 @@ type Resume struct {
 
 // ResumeFlow tries every op that has not completed again, in the same run. A pause stays in force.
 func (s *Store) ResumeFlow(ctx context.Context, r Resume) error {
-	return s.control(ctx, r.RunID, func(tx *txn, run Run, flow *Flow) error {
-		if err := tx.checkResume(run, flow, r.Pin != ""); err != nil {
+	return s.control(ctx, r.RunID, func(tx *txn, run Run, flow *Flow) error { return tx.resumeFlow(run, flow, r) })
+}
+
+func (tx *txn) resumeFlow(run Run, flow *Flow, r Resume) error {
+	if err := tx.checkResume(run, flow, r.Pin != ""); err != nil {
+		return err
+	}
+	for _, op := range flow.Ops {
+		if err := tx.restoreContext(flow, op, r.AllowDegraded); err != nil {
 			return err
 		}
-		for _, op := range flow.Ops {
-			if err := tx.restoreContext(flow, op, r.AllowDegraded); err != nil {
-				return err
-			}
-		}
-		if flow.Outcome != "" {
-			tx.exec(`UPDATE ops SET status = 'pending', reason = '' WHERE run_id = $1 AND status <> 'completed'`, run.ID)
-			tx.exec(`UPDATE flows SET outcome = '', reason = '', dry_run = false WHERE run_id = $1`, run.ID)
-		}
-		tx.startClock(run.ID)
-		tx.pin(run, r.Pin)
-		tx.notice(run.ID, fmt.Sprintf("Resume accepted, with %d of %d ops already completed.", flow.OpsDone(), len(flow.Ops)))
-		return nil
-	})
+	}
+	if flow.Outcome != "" {
+		tx.exec(`UPDATE ops SET status = 'pending', reason = '' WHERE run_id = $1 AND status <> 'completed'`, run.ID)
+		tx.exec(`UPDATE flows SET outcome = '', reason = '', dry_run = false WHERE run_id = $1`, run.ID)
+	}
+	tx.startClock(run.ID)
+	tx.pin(run, r.Pin)
+	tx.notice(run.ID, fmt.Sprintf("Resume accepted, with %d of %d ops already completed.", flow.OpsDone(), len(flow.Ops)))
+	return nil
 }
 
 // checkResume says why a flow cannot be resumed. A caller that brings its own

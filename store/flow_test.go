@@ -4,6 +4,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"operator/store/transcript"
 )
 
 const diamond = `{"ops":[{"id":"a","task":"A"},{"id":"b","task":"B","depends_on":["a"],"inherit_context":true},
@@ -40,7 +42,7 @@ func TestFailedOpSkipsDependentsAndResumeRetriesOnlyThose(t *testing.T) {
 	run := f.planned(NewRun{})
 	f.complete(f.claim(), "from a")
 	b, c := f.claim(), f.claim()
-	f.wantPrompt(b, "B"+ContextRule, "the goal", "from a")
+	f.wantPrompt(b, "B"+transcript.ContextRule, "the goal", "from a")
 	f.ok(f.EndTurn(ctx, b, Outcome{Status: Failed, Reason: "boom"}))
 	f.wantOps(run, "completed failed running skipped")
 	f.refused(f.ResumeFlow(ctx, Resume{RunID: run}), Conflict, "still active")
@@ -74,7 +76,7 @@ func TestInvalidPlanIsSentBackOnce(t *testing.T) {
 	run := f.create(NewRun{Kind: KindFlow, Prompt: "goal", MaxOps: 2}).RunID
 	f.complete(f.claim(), diamond)
 	correction := f.claim()
-	f.wantPrompt(correction, correctionLine, "too many ops")
+	f.wantPrompt(correction, "Correct your last answer.", "too many ops")
 	f.complete(correction, diamond)
 	want(t, "the reason", strings.Contains(f.wantStatus(run, Failed).Reason, "no valid plan"), true)
 	f.refused(f.ResumeFlow(t.Context(), Resume{RunID: run}), Conflict, "never planned")
@@ -90,7 +92,7 @@ func TestPauseAndMessagesSurviveACrash(t *testing.T) {
 	want(t, "a claim while paused", f.tryClaim(f.runner), nil)
 	want(t, "the running op got the message", strings.Contains(b.Prompt, "gap"), false)
 
-	f.ok(f.RemoveRunner(ctx, f.runner.ID, "crash"))
+	f.ok(f.RemoveRunner(ctx, f.runner.ID, runnerDied))
 	f.wantStatus(run, Interrupted)
 	f.wantOps(run, "completed interrupted pending pending")
 	f.refused(f.SteerFlow(ctx, run, "late"), Conflict, "interrupted")
@@ -123,7 +125,7 @@ func TestGoneContextRefusesTheOpByName(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	run := f.planned(NewRun{MaxConcurrent: 1})
 	a := f.claim()
-	f.ok(f.SaveSnapshot(ctx, a, a.BranchID, 0, []byte("session"), "hash"))
+	f.ok(f.SaveSnapshot(ctx, a.Hold(), a.BranchID, 0, []byte("session"), "hash"))
 	f.complete(a, "from a")
 	f.wantOps(run, "completed queued pending pending")
 	f.ok(f.StopRun(ctx, run, ""))
@@ -140,4 +142,17 @@ func TestDryRunOnlyPlans(t *testing.T) {
 	f.wantOps(run, "pending pending pending pending")
 	f.ok(f.ResumeFlow(t.Context(), Resume{RunID: run}))
 	f.wantOps(run, "queued pending pending pending")
+}
+
+func TestOnlyTheLatestMessageCountsAsARepeat(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	run := f.create(NewRun{Kind: KindFlow, Prompt: "tidy"}).RunID
+	for _, message := range []string{"Use tabs", "Use spaces", "Use tabs", "Use tabs"} {
+		f.ok(f.SteerFlow(ctx, run, message))
+	}
+	f.refused(f.SteerFlow(ctx, run, strings.Repeat("x", MaxPrompt)), TooLarge, "256 KiB")
+	state, err := f.RunState(ctx, run)
+	f.ok(err)
+	want(t, "messages", len(state.Flow.Steers), 3)
+	want(t, "the latest", state.Flow.Steers[2].Message, "Use tabs")
 }

@@ -5,6 +5,8 @@ import (
 	"crypto/rand"
 	"regexp"
 	"strings"
+
+	"operator/store/transcript"
 )
 
 // NewID returns a random id with a prefix such as "run".
@@ -55,10 +57,10 @@ func resolve[T any](ctx context.Context, s *Store, what, id, query string) (matc
 }
 
 // NamedRuns returns the existing runs whose ids appear in text.
-func (s *Store) NamedRuns(ctx context.Context, text string) ([]RunLink, error) {
+func (s *Store) NamedRuns(ctx context.Context, text string) ([]transcript.RunLink, error) {
 	ids := runIDPattern.FindAllString(text, 100)
 	if ids == nil {
 		return nil, nil
 	}
-	return list[RunLink](ctx, s, `SELECT id, title FROM runs WHERE id = ANY($1) ORDER BY array_position($1, id)`, texts(ids))
+	return list[transcript.RunLink](ctx, s, `SELECT id, title FROM runs WHERE id = ANY($1) ORDER BY array_position($1, id)`, texts(ids))
 }

@@ -1,25 +1,39 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"time"
 )
 
-// JobKind says what a job does, and so what its input and output are.
-type JobKind string
+// JobKind names a sort of job, and fixes the types of its input and output.
+type JobKind[In, Out any] string
 
-// The kinds of job, with their input and output.
+// The kinds of job.
 const (
-	JobPrepare       JobKind = "prepare"        // NewRun → NewRun
-	JobCheckTools    JobKind = "check_tools"    // nothing
-	JobRemoveRunDir  JobKind = "remove_run_dir" // RunJob
-	JobCloseWorktree JobKind = "close_worktree" // RunJob
-	JobOpenProject   JobKind = "open_project"   // Project → Project
-	JobNewTicket     JobKind = "new_ticket"     // NewTicket → Ticket
-	JobLaunchTicket  JobKind = "launch_ticket"  // Launch → Submission
+	JobPrepare       JobKind[CheckedRun, PreparedRun] = "prepare"
+	JobCheckTools    JobKind[Nothing, Nothing]        = "check_tools"
+	JobRemoveRunDir  JobKind[RunJob, Nothing]         = "remove_run_dir"
+	JobCloseWorktree JobKind[RunJob, Nothing]         = "close_worktree"
+	JobOpenBoard     JobKind[Board, Board]            = "open_project"
+	JobOpenProject   JobKind[Place, Project]          = "locate_project"
+	JobSurvey        JobKind[Workspace, Survey]       = "survey"
+	JobCompletePath  JobKind[Place, Completion]       = "complete_path"
+	JobNewTicket     JobKind[NewTicket, Ticket]       = "new_ticket"
+	JobLaunchTicket  JobKind[Launch, Submission]      = "launch_ticket"
+	JobEditTicket    JobKind[TicketEdit, Nothing]     = "edit_ticket"
+	JobDeleteTicket  JobKind[TicketJob, Nothing]      = "delete_ticket"
 )
+
+// Nothing is the input or output of a job that has none.
+type Nothing struct{}
+
+// RunJob is the input of a job about one run.
+type RunJob struct {
+	RunID string `json:"run_id"`
+}
 
 // jobPatience is how long a caller waits for a job.
 const jobPatience = 45 * time.Second
@@ -27,22 +41,40 @@ const jobPatience = 45 * time.Second
 // Job is idempotent work, other than a turn, that needs a machine's disk. If
 // its runner dies, another does it again.
 type Job struct {
-	ID        string  `db:"id"`
-	Kind      JobKind `db:"kind"`
-	Input     string  `db:"input"`
-	Output    string  `db:"output"`
-	ErrorCode Code    `db:"error_code"`
-	Error     string  `db:"error"`
+	ID    string `db:"id"`
+	Kind  string `db:"kind"`
+	Input string `db:"input"`
+	Asker Asker  `db:"actor"`
 }
 
-// RunJob is the input of a job about one run.
-type RunJob struct {
-	RunID string `json:"run_id"`
+// JobHandlers holds what a runner does for each kind of job, from JSON to JSON.
+type JobHandlers map[string]func(ctx context.Context, input string) (output string, err error)
+
+// Handle adds the function that does this kind of job.
+func (k JobKind[In, Out]) Handle(handlers JobHandlers, do func(context.Context, In) (Out, error)) {
+	handlers[string(k)] = func(ctx context.Context, input string) (string, error) {
+		var in In
+		if err := json.Unmarshal([]byte(input), &in); err != nil {
+			return "", err
+		}
+		out, err := do(ctx, in)
+		if err != nil {
+			return "", err
+		}
+		output, err := json.Marshal(out)
+		return string(output), err
+	}
 }
 
-func (tx *txn) queueJob(machine string, kind JobKind, input any) string {
+func (k JobKind[In, Out]) queue(tx *txn, machine string, input In) string {
+	return k.queueFor(tx, machine, "", input)
+}
+
+// queueFor keeps a job for one runner, for as long as that serves.
+func (k JobKind[In, Out]) queueFor(tx *txn, machine, runnerID string, input In) string {
 	id := NewID("job")
-	tx.exec(`INSERT INTO jobs (id, machine, kind, input) VALUES ($1, $2, $3, $4)`, id, machine, kind, asJSON{input})
+	tx.exec(`INSERT INTO jobs (id, machine, for_runner, kind, input, actor) VALUES ($1, $2, $3, $4, $5, $6)`,
+		id, machine, runnerID, string(k), asJSON{input}, asJSON{tx.actor()})
 	tx.notify(TopicJobs)
 	return id
 }
@@ -54,41 +86,63 @@ func (tx *txn) checkServed(machine string) error {
 	return nil
 }
 
-// doJob has a runner do a job now, and decodes its output.
-func (s *Store) doJob(ctx context.Context, machine string, kind JobKind, input, output any) error {
+// do has a runner do a job now.
+func (k JobKind[In, Out]) do(ctx context.Context, s *Store, machine string, input In) (out Out, err error) {
 	var id string
 	if err := s.change(ctx, func(tx *txn) error {
-		id = tx.queueJob(machine, kind, input)
+		id = k.queue(tx, machine, input)
 		return tx.checkServed(machine)
 	}); err != nil {
-		return err
+		return out, err
 	}
-	return s.awaitJob(ctx, id, output)
+	return k.await(ctx, s, id)
 }
 
-func (s *Store) awaitJob(ctx context.Context, id string, output any) error {
+// doOnEach has every runner that has published an offer do a job now. For the others, any one does.
+func (k JobKind[In, Out]) doOnEach(ctx context.Context, s *Store, machine string, input In) error {
+	var ids []string
+	err := s.change(ctx, func(tx *txn) error {
+		for _, runnerID := range all[string](tx, `SELECT DISTINCT coalesce(runner_id, '') FROM runners LEFT JOIN offers ON runner_id = id
+			WHERE machine = $1 AND NOT pinned AND NOT draining`, clean(machine)) {
+			ids = append(ids, k.queueFor(tx, machine, runnerID, input))
+		}
+		return tx.checkServed(machine)
+	})
+	for _, id := range ids {
+		if err == nil {
+			_, err = k.await(ctx, s, id)
+		}
+	}
+	return err
+}
+
+func (JobKind[In, Out]) await(ctx context.Context, s *Store, id string) (out Out, err error) {
+	type ended struct {
+		Output  string `db:"output"`
+		Code    Code   `db:"error_code"`
+		Message string `db:"error"`
+	}
 	watcher := s.Watch(Topic(id))
 	defer watcher.Close()
 	patience := time.After(jobPatience)
 	for {
-		jobs, err := list[Job](ctx, s, `SELECT output, error_code, error FROM jobs WHERE id = $1 AND ended_at IS NOT NULL`, id)
+		jobs, err := list[ended](ctx, s, `SELECT output, error_code, error FROM jobs WHERE id = $1 AND ended_at IS NOT NULL`, id)
 		switch {
 		case err != nil:
-			return err
+			return out, err
 		case len(jobs) == 0:
-		case jobs[0].ErrorCode != "":
-			return &Error{Code: jobs[0].ErrorCode, Message: jobs[0].Error}
-		case output == nil:
-			return nil
+		case jobs[0].Code != "":
+			return out, &Error{Code: jobs[0].Code, Message: jobs[0].Message}
 		default:
-			return json.Unmarshal([]byte(jobs[0].Output), output)
+			err = json.Unmarshal([]byte(jobs[0].Output), &out)
+			return out, err
 		}
 		select {
 		case <-watcher.C:
 		case <-ctx.Done():
-			return ctx.Err()
+			return out, ctx.Err()
 		case <-patience:
-			return Refuse(Unavailable, "The runner has not finished this after %s; it will go on with it.", jobPatience)
+			return out, Refuse(Unavailable, "The runner has not finished this after %s; it will go on with it.", jobPatience)
 		}
 	}
 }
@@ -98,9 +152,10 @@ func (s *Store) awaitJob(ctx context.Context, id string, output any) error {
 func (s *Store) ClaimJob(ctx context.Context, runner Runner, busy []string) (*Job, error) {
 	jobs, err := list[Job](ctx, s, `UPDATE jobs SET runner_id = $1 WHERE id = (
 			SELECT id FROM jobs WHERE machine = $2 AND ended_at IS NULL AND runner_id IN ('', $1) AND id <> ALL($3)
+			AND NOT EXISTS (SELECT FROM runners WHERE id = for_runner AND id <> $1 AND NOT draining)
 			AND EXISTS (SELECT FROM runners WHERE id = $1 AND NOT draining FOR KEY SHARE)
 			ORDER BY created_at LIMIT 1 FOR UPDATE SKIP LOCKED
-		) RETURNING id, kind, input`, runner.ID, runner.Machine, texts(busy))
+		) RETURNING id, kind, input, actor`, runner.ID, runner.Machine, texts(busy))
 	if len(jobs) == 0 {
 		return nil, err
 	}
@@ -108,14 +163,14 @@ func (s *Store) ClaimJob(ctx context.Context, runner Runner, busy []string) (*Jo
 }
 
 // EndJob stores a job's output or failure, and forgets jobs that nobody can still be waiting for.
-func (s *Store) EndJob(ctx context.Context, id string, output any, failure error) error {
+func (s *Store) EndJob(ctx context.Context, id, output string, failure error) error {
 	refusal := &Error{}
 	if failure != nil && !errors.As(failure, &refusal) {
 		refusal = &Error{Code: Conflict, Message: failure.Error()}
 	}
 	return s.change(ctx, func(tx *txn) error {
 		tx.exec(`UPDATE jobs SET output = $2, error_code = $3, error = $4, ended_at = now() WHERE id = $1 AND ended_at IS NULL`,
-			id, asJSON{output}, refusal.Code, clean(refusal.Message))
+			id, cmp.Or(output, "null"), refusal.Code, clean(refusal.Message))
 		tx.exec(`DELETE FROM jobs WHERE ended_at < now() - interval '1 hour'`)
 		tx.notify(Topic(id))
 		return nil

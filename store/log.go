@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+
+	"operator/store/transcript"
 )
 
 // A Log holds this many events of this size for its reader. Past either, the reader asks the database.
@@ -21,7 +23,7 @@ type Log struct {
 	after int64
 
 	// While complete is true, handed has every event announced since the last read. The hub's lock guards both.
-	handed   []Event
+	handed   []transcript.Event
 	complete bool
 }
 
@@ -35,13 +37,13 @@ func (s *Store) Follow(runID string, after int64, others ...Topic) *Log {
 }
 
 // hand keeps an event, as the database would return it, for the readers in this process.
-func (tx *txn) hand(e Event, body string) {
+func (tx *txn) hand(e transcript.Event, body string) {
 	if tx.handed == nil {
-		tx.handed = map[Topic][]Event{}
+		tx.handed = map[Topic][]transcript.Event{}
 	}
 	topic := TopicEvents(e.RunID)
 	events, seen := tx.handed[topic]
-	e.Body = Body{}
+	e.Body = transcript.Body{}
 	if seen && events == nil || len(body) > handedBytes || json.Unmarshal([]byte(body), &e.Body) != nil {
 		tx.handed[topic] = nil
 	} else {
@@ -50,20 +52,20 @@ func (tx *txn) hand(e Event, body string) {
 }
 
 // hand takes the events behind an announcement, which are nil if they are only in the database.
-func (l *Log) hand(events []Event) {
+func (l *Log) hand(events []transcript.Event) {
 	if l.complete = l.complete && events != nil && len(l.handed)+len(events) <= handedEvents; l.complete {
 		l.handed = append(l.handed, events...)
 	}
 }
 
 // Read passes on, in batches, the events that have been announced and at least those up to seq.
-func (l *Log) Read(ctx context.Context, seq int64, use func([]Event) error) (err error) {
+func (l *Log) Read(ctx context.Context, seq int64, use func([]transcript.Event) error) (err error) {
 	l.hub.mu.Lock()
 	events, complete := l.handed, l.complete
 	l.handed, l.complete = nil, true
 	l.hub.mu.Unlock()
 
-	events = slices.DeleteFunc(events, func(e Event) bool { return e.Seq <= l.after })
+	events = slices.DeleteFunc(events, func(e transcript.Event) bool { return e.Seq <= l.after })
 	for i, e := range events { // a gap is another process's commit, whose announcement is on its way
 		complete = complete && e.Seq == l.after+int64(i)+1
 	}

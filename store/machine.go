@@ -3,13 +3,11 @@ package store
 import (
 	"cmp"
 	"context"
-	"slices"
-	"strings"
 
 	"github.com/lib/pq"
 )
 
-// Machine is what the runners of one name have published about where they run.
+// Machine is what the runners of one name offer together or, once they are gone, what they last did.
 type Machine struct {
 	Name        string         `db:"name" json:"name"`
 	DefaultDir  string         `db:"default_dir" json:"default_cwd"`
@@ -17,9 +15,24 @@ type Machine struct {
 	Hosts       pq.StringArray `db:"hosts" json:"hosts"`
 	Tools       List[Tool]     `db:"tools" json:"tools"`
 	// Playbooks are the built-in ones, the user's, and those of DefaultDir.
-	Playbooks List[Playbook] `db:"playbooks" json:"playbooks"`
+	Playbooks List[Playbook]    `db:"playbooks" json:"playbooks"`
+	Accounts  List[Account]     `db:"accounts" json:"-"`
+	Holds     List[AccountHold] `db:"holds" json:"holds,omitempty"`
+	Sandbox   SandboxHealth     `db:"sandbox" json:"sandbox,omitzero"`
 	// Served is true while a runner there takes any run's turns.
 	Served bool `db:"served" json:"served"`
+	// Publisher is the id of the runner that publishes this.
+	Publisher string `db:"-" json:"-"`
+}
+
+// Tool returns the tool of that name, unless the machine has no usable config for it.
+func (m Machine) Tool(name string) (Tool, bool) {
+	for _, tool := range m.Tools {
+		if tool.Name == CanonicalTool(name) && !tool.Skipped {
+			return tool, true
+		}
+	}
+	return Tool{}, false
 }
 
 // Tool is an agent CLI as a runner found it.
@@ -72,46 +85,11 @@ func CanonicalTool(name string) string {
 	return name
 }
 
-// Fill gives n the machine's defaults, and refuses a tool or host that it does not have.
-func (m Machine) Fill(n NewRun) (NewRun, error) {
-	if tool, model, ok := strings.Cut(n.Tool, "/"); ok && n.Model == "" {
-		n.Tool, n.Model = tool, model
-	}
-	n.Tool = CanonicalTool(cmp.Or(n.Tool, m.DefaultTool))
-	if n.Host == "" {
-		n.Dir = cmp.Or(n.Dir, m.DefaultDir)
-	}
-	if len(m.Tools) == 0 { // no runner has ever been there
-		return n, nil
-	}
-	var names, usable []string
-	var skipped string
-	for _, tool := range m.Tools {
-		if tool.Skipped {
-			if tool.Name == n.Tool {
-				skipped = " " + tool.Source + " was skipped: " + tool.Reason
-			}
-			continue
-		}
-		names = append(names, tool.Name)
-		if tool.Name == n.Tool || n.Host != "" || tool.Healthy || !tool.Checked {
-			usable = append(usable, tool.Name)
-		}
-	}
-	if !slices.Contains(names, n.Tool) {
-		return n, Refuse(Invalid, "There is no tool %q; the tools are %s.%s", n.Tool, strings.Join(names, ", "), skipped)
-	}
-	if n.Host != "" && !slices.Contains(m.Hosts, n.Host) {
-		return n, Refuse(Invalid, "There is no host %q; add [hosts.%s] to config.toml.", n.Host, n.Host)
-	}
-	n.Prepared.Tools = usable
-	return n, nil
-}
-
-const selectMachines = `SELECT m.*, EXISTS (SELECT FROM runners WHERE machine = m.name AND NOT pinned AND NOT draining) AS served
+const selectMachines = `SELECT name, default_dir, default_tool, hosts, tools, playbooks, sandbox, ` + selectAccounts + `, ` + selectHolds + `,
+	EXISTS (SELECT FROM runners WHERE machine = m.name AND NOT pinned AND NOT draining) AS served
 	FROM machines m `
 
-// Machines returns every machine that a runner has ever served, the default one first.
+// Machines returns every machine that a runner has served and nobody has removed, the default one first.
 func (s *Store) Machines(ctx context.Context) ([]Machine, error) {
 	return list[Machine](ctx, s, selectMachines+`ORDER BY name <> $1, name`, DefaultMachine)
 }
@@ -125,18 +103,7 @@ func (s *Store) Machine(ctx context.Context, name string) (Machine, error) {
 	return machines[0], err
 }
 
-// PublishMachine replaces what is known of a machine.
-func (s *Store) PublishMachine(ctx context.Context, m Machine) error {
-	return s.change(ctx, func(tx *txn) error {
-		tx.exec(`INSERT INTO machines VALUES ($1, $2, $3, $4, $5, $6) ON CONFLICT (name) DO UPDATE
-			SET default_dir = $2, default_tool = $3, hosts = $4, tools = $5, playbooks = $6`,
-			m.Name, clean(m.DefaultDir), m.DefaultTool, texts(m.Hosts), asJSON{m.Tools}, asJSON{m.Playbooks})
-		tx.notify(TopicMachines)
-		return nil
-	})
-}
-
-// CheckTools has a machine load its tool configs again and check their health.
+// CheckTools has every runner of a machine load its tool configs again and check their health.
 func (s *Store) CheckTools(ctx context.Context, machine string) error {
-	return s.doJob(ctx, cmp.Or(machine, DefaultMachine), JobCheckTools, nil, nil)
+	return JobCheckTools.doOnEach(ctx, s, cmp.Or(machine, DefaultMachine), Nothing{})
 }

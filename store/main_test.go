@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"operator/store/pgtest"
+	"operator/store/transcript"
 )
 
 func TestMain(m *testing.M) { os.Exit(pgtest.Main(m)) }
@@ -56,10 +57,26 @@ func (f *fixture) refused(err error, code Code, words string) {
 	}
 }
 
+func (f *fixture) checked(n NewRun) CheckedRun {
+	f.t.Helper()
+	checked, err := n.Check()
+	f.ok(err)
+	return checked
+}
+
+func (f *fixture) prepared(n NewRun) PreparedRun {
+	f.t.Helper()
+	p := PreparedRun{NewRun: f.checked(n).NewRun}
+	if p.Worktree {
+		p.Prepared.Tree = &Tree{}
+	}
+	return p
+}
+
 func (f *fixture) create(n NewRun) Submission {
 	f.t.Helper()
 	n.Tool = "demo"
-	sub, err := f.CreateRun(f.t.Context(), n)
+	sub, err := f.CreateRun(f.t.Context(), f.prepared(n))
 	f.ok(err)
 	return sub
 }
@@ -95,7 +112,7 @@ func (f *fixture) complete(turn Turn, result string) {
 func (f *fixture) ask(turn Turn, passes Mode, timeout time.Duration) Request {
 	f.t.Helper()
 	req, err := f.OpenRequest(f.t.Context(), turn, NewRequest{ID: NewID("req"), Passes: passes, Timeout: timeout,
-		Ask: Ask{Kind: AskPermission, Call: Call{Action: ActionCommand, Target: "touch \x00file"}}})
+		Ask: transcript.Ask{Kind: transcript.AskPermission, Call: transcript.Call{Action: transcript.ActionCommand, Target: "touch \x00file"}}})
 	f.ok(err)
 	return req
 }

@@ -5,19 +5,26 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"operator/store/transcript"
 )
 
 // NewRequest is a request from a runner.
 type NewRequest struct {
 	// ID is chosen by the runner, so that the call can be repeated.
 	ID  string
-	Ask Ask
+	Ask transcript.Ask
+	// CallItem is the item of the call that waits, if the transcript has one.
+	CallItem string
 	// Passes is as in Request.
 	Passes Mode
-	// Listed is true for a command on the user's allow list.
-	Listed  bool
+	Ruling Ruling
+	// Timeout may be that of Never.
 	Timeout time.Duration
 }
+
+// forever stands in for Never, so that every request has an expiry.
+const forever = 100 * 365 * 24 * time.Hour
 
 // Decision is a person's answer to a request.
 type Decision struct {
@@ -28,22 +35,28 @@ type Decision struct {
 	Answers []string
 	// By says where the decision was made, such as "browser" or "terminal".
 	By string
+	// Remember makes a rule of the decision: Rule, one a line, or else those that the request suggests.
+	Remember Scope
+	Rule     string
 }
 
 // verdict is how a request leaves StatePending.
 type verdict struct {
-	state     RequestState
+	state     transcript.RequestState
 	by        string
 	automatic bool
 	reason    string
 	answers   []string
 }
 
-// OpenRequest records a claimed turn's request, and grants it at once if the
-// turn's mode or the allow list does.
+// OpenRequest records a claimed turn's request, and settles it at once if a
+// ruling or the turn's mode does.
 func (s *Store) OpenRequest(ctx context.Context, claimed Turn, n NewRequest) (req Request, err error) {
-	if n.Ask.Kind != AskPermission {
-		n.Passes, n.Listed = ModeAsk, false
+	if n.Ask.Kind != transcript.AskPermission {
+		n.Passes, n.Ruling = ModeAsk, Ruling{}
+	}
+	if Patience(n.Timeout) == Never || n.Timeout > forever {
+		n.Timeout = forever
 	}
 	err = s.change(ctx, func(tx *txn) error {
 		run, turn, err := tx.lockOwned(claimed)
@@ -58,17 +71,19 @@ func (s *Store) OpenRequest(ctx context.Context, claimed Turn, n NewRequest) (re
 		}
 		switch {
 		case turn.StopAs != "":
-			req = tx.record(req, verdict{state: StateCancelled})
-		case n.Listed:
-			req = tx.record(req, verdict{state: StateAllowed, by: "allow list", automatic: true})
+			req = tx.record(req, verdict{state: transcript.StateCancelled})
+		case n.Ruling.Effect != "":
+			req = tx.record(req, tx.applyRuling(run.ID, n.Ruling))
 		case turn.Permissions.grants(n.Passes):
 			req = tx.record(req, grantedBy(turn.Permissions))
 		}
-		tx.showRequest(req, true)
-		if req.State == StatePending {
+		line := req.event()
+		line.Opens, line.Parent = true, n.CallItem
+		tx.showRequest(line)
+		if req.State == transcript.StatePending {
 			tx.setStatus(turn, AwaitingInput)
-			tx.exec(`UPDATE runs SET activity = $2 WHERE id = $1`, run.ID, req.Ask.Summary())
 			tx.settle(run)
+			tx.alertRequest(run, req)
 		}
 		return nil
 	})
@@ -76,7 +91,7 @@ func (s *Store) OpenRequest(ctx context.Context, claimed Turn, n NewRequest) (re
 }
 
 func grantedBy(mode Mode) verdict {
-	return verdict{state: StateAllowed, by: "mode " + string(mode), automatic: true}
+	return verdict{state: transcript.StateAllowed, by: "mode " + string(mode), automatic: true}
 }
 
 // Decide settles a pending request and returns it as it then stands. The first
@@ -87,15 +102,22 @@ func (s *Store) Decide(ctx context.Context, id string, d Decision) (req Request,
 	}
 	v, invalid := d.verdict(req.Ask)
 	err = s.changeRun(ctx, req.RunID, func(tx *txn, run Run) error {
-		switch req, err = tx.request(id); {
-		case err != nil || req.State != StatePending:
+		if req, err = tx.request(id); err != nil {
 			return err
+		}
+		switch refusal := tx.checkDecision(req, d); {
+		case refusal != nil:
+			return refusal
+		case req.State == v.state && !req.InputRemoved:
+			return tx.remember(run, req.Ask, d)
+		case req.State != transcript.StatePending:
 		case req.Left <= 0:
 			req = tx.expire(run, req)
 		case invalid != nil:
 			return invalid
 		default:
 			req = tx.settleRequest(req, v)
+			return tx.remember(run, req.Ask, d)
 		}
 		return nil
 	})
@@ -105,18 +127,18 @@ func (s *Store) Decide(ctx context.Context, id string, d Decision) (req Request,
 	return req, err
 }
 
-func (d Decision) verdict(ask Ask) (v verdict, err error) {
+func (d Decision) verdict(ask transcript.Ask) (v verdict, err error) {
 	if !d.Allow {
-		v = verdict{state: StateDenied, by: d.By}
+		v = verdict{state: transcript.StateDenied, by: d.By}
 		if strings.TrimSpace(d.Reason) != "" {
 			v.reason, err = checkText("reason", strings.TrimSpace(d.Reason))
 		}
 		return v, err
 	}
-	v = verdict{state: StateAllowed, by: d.By}
+	v = verdict{state: transcript.StateAllowed, by: d.By}
 	for i, question := range ask.Questions {
 		if i >= len(d.Answers) || strings.TrimSpace(d.Answers[i]) == "" {
-			return v, Refuse(Invalid, "Answer every question; %q has no answer.", Headline(question.Text, 80))
+			return v, Refuse(Invalid, "Answer every question; %q has no answer.", transcript.Headline(question.Text, 80))
 		}
 		answer, err := checkText("answer", d.Answers[i])
 		if err != nil {
@@ -131,8 +153,8 @@ func (d Decision) verdict(ask Ask) (v verdict, err error) {
 func (s *Store) WithdrawRequest(ctx context.Context, req Request) error {
 	return s.changeRun(ctx, req.RunID, func(tx *txn, _ Run) error {
 		req, err := tx.request(req.ID)
-		if err == nil && req.State == StatePending {
-			tx.settleRequest(req, verdict{state: StateCancelled})
+		if err == nil && req.State == transcript.StatePending {
+			tx.settleRequest(req, verdict{state: transcript.StateCancelled})
 		}
 		return err
 	})
@@ -154,15 +176,24 @@ func (s *Store) ExpireRequests(ctx context.Context, runID string) error {
 }
 
 // SetPermissions changes the mode of a run's live and queued turns, and applies it to their pending requests.
+// A live turn stays on its side of the sandbox.
 func (s *Store) SetPermissions(ctx context.Context, runID string, mode Mode) error {
 	if !slices.Contains(Modes, mode) {
-		return Refuse(Invalid, "Permissions must be ask, edits or all, not %q.", mode)
+		return Refuse(Invalid, "Permissions must be ask, edits, sandbox or all, not %q.", mode)
 	}
 	return s.changeRun(ctx, runID, func(tx *txn, run Run) error {
+		if err := tx.checkMode(mode, run.Machine, run.Host); err != nil {
+			return err
+		}
+		tx.about(string(mode))
 		tx.exec(`UPDATE runs SET permissions = $2 WHERE id = $1`, runID, mode)
-		tx.exec(`UPDATE turns SET permissions = $2 WHERE run_id = $1 AND ended_at IS NULL`, runID, mode)
+		changed := all[string](tx, `UPDATE turns SET permissions = $2 WHERE run_id = $1 AND ended_at IS NULL
+			AND (status = 'queued' OR (permissions = 'sandbox') = ($2 = 'sandbox')) RETURNING id`, runID, mode)
+		if (mode == ModeSandbox) != (run.Permissions == ModeSandbox) {
+			tx.crossSandbox(run, mode, tx.exists(`SELECT FROM turns WHERE run_id = $1 AND ended_at IS NULL AND permissions <> $2`, runID, mode))
+		}
 		for _, req := range tx.pendingRequests(runID) {
-			if req.Left > 0 && mode.grants(req.Passes) {
+			if req.Left > 0 && mode.grants(req.Passes) && slices.Contains(changed, req.TurnID) {
 				tx.settleRequest(req, grantedBy(mode))
 			}
 		}
@@ -171,10 +202,10 @@ func (s *Store) SetPermissions(ctx context.Context, runID string, mode Mode) err
 }
 
 func (tx *txn) expire(run Run, req Request) Request {
-	req = tx.settleRequest(req, verdict{state: StateExpired})
+	req = tx.settleRequest(req, verdict{state: transcript.StateExpired})
 	if turn, err := tx.turnOf(run.ID, req.TurnID); err == nil && run.Unattended {
-		tx.stopTurn(run, turn, TimedOut, "Nobody answered this request in time: "+req.Ask.Summary()+
-			". Continue the run, or put the command on the allow list.")
+		tx.stopTurn(run, turn, Ending{TimedOut, transcript.CauseRequestExpired, "Nobody answered this request in time: " + req.Ask.Summary() +
+			". Continue the run, or make a rule for it."})
 	}
 	return req
 }
@@ -182,7 +213,10 @@ func (tx *txn) expire(run Run, req Request) Request {
 // settleRequest settles a pending request and releases its turn if that waits for no other.
 func (tx *txn) settleRequest(req Request, v verdict) Request {
 	req = tx.record(req, v)
-	tx.showRequest(req, false)
+	tx.showRequest(req.event())
+	if req.Ask.Kind == transcript.AskPlan && req.State == transcript.StateAllowed {
+		tx.exec(`UPDATE branches SET plan = false WHERE id = $1`, req.BranchID)
+	}
 	var turn Turn
 	if tx.get(&turn, `SELECT id, run_id, branch_id, role FROM turns t WHERE id = $1
 		AND NOT EXISTS (SELECT FROM requests WHERE run_id = t.run_id AND turn_id = t.id AND state = 'pending')`, req.TurnID) {
@@ -194,20 +228,27 @@ func (tx *txn) settleRequest(req Request, v verdict) Request {
 func (tx *txn) cancelRequests(turn Turn) {
 	for _, req := range tx.pendingRequests(turn.RunID) {
 		if req.TurnID == turn.ID {
-			tx.showRequest(tx.record(req, verdict{state: StateCancelled}), false)
+			tx.showRequest(tx.record(req, verdict{state: transcript.StateCancelled}).event())
 		}
 	}
 }
 
 func (tx *txn) record(req Request, v verdict) Request {
 	tx.get(&req, `UPDATE requests SET state = $2, decided_by = $3, automatic = $4, reason = $5, answers = $6,
-		decided_at = clock_timestamp() WHERE id = $1 RETURNING state, decided_by, automatic, reason, answers, decided_at`,
-		req.ID, v.state, v.by, v.automatic, v.reason, texts(v.answers))
+		decided_at = clock_timestamp(), decider = CASE WHEN NOT $4 AND $3 <> '' AND `+severalPeople+` THEN $7 ELSE '' END
+		WHERE id = $1 RETURNING state, decided_by, decider, automatic, reason, answers, decided_at`,
+		req.ID, v.state, v.by, v.automatic, v.reason, texts(v.answers), ActorOf(tx.ctx).Name)
+	if req.Parked {
+		tx.recall(req)
+	}
 	return req
 }
 
-func (tx *txn) showRequest(req Request, opens bool) {
-	turn := Turn{ID: req.TurnID, RunID: req.RunID, BranchID: req.BranchID}
-	tx.emit(turn.event(req.ID, opens, EventRequest, Body{Request: req.Line()}))
+func (r Request) event() transcript.Event {
+	return Turn{ID: r.TurnID, RunID: r.RunID, BranchID: r.BranchID}.event(r.ID, false, transcript.EventRequest, transcript.Body{Request: r.Line()})
+}
+
+func (tx *txn) showRequest(line transcript.Event) {
+	tx.emit(line)
 	tx.notify(TopicInbox)
 }

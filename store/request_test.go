@@ -4,6 +4,9 @@ import (
 	"slices"
 	"testing"
 	"time"
+
+	"operator/store/rule"
+	"operator/store/transcript"
 )
 
 const hour = time.Hour
@@ -27,13 +30,13 @@ func TestRacingDecisionsHaveOneWinner(t *testing.T) {
 			}
 		})
 		req, _ = f.Request(ctx, req.ID)
-		if req.State == StatePending || (allowErr == nil) != (req.State == StateAllowed) || (denyErr == nil) != (req.State == StateDenied) {
+		if req.State == transcript.StatePending || (allowErr == nil) != (req.State == transcript.StateAllowed) || (denyErr == nil) != (req.State == transcript.StateDenied) {
 			t.Fatalf("the request is %s; Allow got %v and Deny %v", req.State, allowErr, denyErr)
 		}
 		events, _, _ := f.EventsAfter(ctx, turn.RunID, 0)
-		want(t, "events about the request", len(slices.DeleteFunc(events, func(e Event) bool { return e.Item != req.ID })), 2)
+		want(t, "events about the request", len(slices.DeleteFunc(events, func(e transcript.Event) bool { return e.Item != req.ID })), 2)
 		f.ok(f.EndTurn(ctx, turn, Outcome{Status: Failed}))
-		want(t, "the reason", f.wantStatus(turn.RunID, Cancelled).Reason, ReasonStopped)
+		want(t, "the reason", f.wantStatus(turn.RunID, Cancelled).Reason, Stopped.Reason)
 	}
 }
 
@@ -79,8 +82,8 @@ func TestModesGrantOnlyWhatTheyCover(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	turn := f.start("work")
 	edit, command, launch := f.ask(turn, ModeEdits, hour), f.ask(turn, ModeAll, hour), f.ask(turn, ModeAsk, hour)
-	question, err := f.OpenRequest(ctx, turn, NewRequest{ID: NewID("req"), Passes: ModeAll, Listed: true, Timeout: hour,
-		Ask: Ask{Kind: AskQuestion, Questions: []Question{{Text: "Which?"}}}})
+	question, err := f.OpenRequest(ctx, turn, NewRequest{ID: NewID("req"), Passes: ModeAll, Ruling: Ruling{Effect: rule.Allow, By: "allow list"}, Timeout: hour,
+		Ask: transcript.Ask{Kind: transcript.AskQuestion, Questions: []transcript.Question{{Text: "Which?"}}}})
 	f.ok(err)
 
 	f.ok(f.SetPermissions(ctx, turn.RunID, ModeEdits))
@@ -89,12 +92,12 @@ func TestModesGrantOnlyWhatTheyCover(t *testing.T) {
 	want(t, "the first still pending", f.state(turn.RunID).Requests[0].ID, command.ID)
 
 	f.ok(f.SetPermissions(ctx, turn.RunID, ModeAll))
-	want(t, "a new command", f.ask(turn, ModeAll, hour).State, StateAllowed)
+	want(t, "a new command", f.ask(turn, ModeAll, hour).State, transcript.StateAllowed)
 	pending := f.state(turn.RunID).Requests
 	want(t, "what no mode grants", len(pending) == 2 && pending[0].ID == launch.ID && pending[1].ID == question.ID, true)
 	_, err = f.Decide(ctx, question.ID, Decision{Allow: true})
 	f.refused(err, Invalid, "Which?")
 
 	f.ok(f.SetPermissions(ctx, turn.RunID, ModeAsk))
-	want(t, "a command after unticking", f.ask(turn, ModeAll, hour).State, StatePending)
+	want(t, "a command after unticking", f.ask(turn, ModeAll, hour).State, transcript.StatePending)
 }

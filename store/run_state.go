@@ -4,22 +4,44 @@ import (
 	"cmp"
 	"context"
 	"slices"
+
+	"operator/store/transcript"
 )
 
 // RunState is everything about a run but its events, at one instant.
 type RunState struct {
-	Run      Run
-	Branches []Branch
+	Run   Run
+	Setup Setup
+	// TrustedSince is true if the project was trusted after a turn whose Setup lacked that.
+	TrustedSince bool
+	Branches     []Branch
 	// InFlight holds the queued and live turns, oldest first, follow-ups included.
 	InFlight []Turn
 	// Requests holds the pending requests, oldest first.
 	Requests []Request
+	// Tasks holds the running background tasks and the latest ended ones, oldest first.
+	Tasks []Task
+	// Servers are those that listen in the run's sandboxes.
+	Servers []Server
+	// Check is the latest, or nil. Commands and Services are a worktree's.
+	Check    *Check
+	Commands Commands
+	Services []Service
+	// Todos holds the latest to-do list of each branch that has one.
+	Todos map[string][]transcript.Todo
 	// Files lists what the agents' edit tools wrote.
 	Files []string
+	// Budgets are those that it spends.
+	Budgets []Allowance
+	// Restorable is true once a turn has had a restore point.
+	Restorable bool
 	// Flow, Worktree and Ticket are nil for a run that has none.
 	Flow     *Flow
 	Worktree *Worktree
 	Ticket   *Ticket
+	// Pull is nil until one is asked for. Subject is read for an open worktree.
+	Pull    *PullRequest
+	Subject PullSubject
 	// CannotContinue says why the run takes no follow-up or, for a flow, cannot
 	// be resumed now. It is empty when it can.
 	CannotContinue string
@@ -44,8 +66,28 @@ func (tx *txn) runState(id string) (RunState, error) {
 		Branches: tx.branches(id),
 		InFlight: tx.turnsInFlight(id),
 		Requests: tx.pendingRequests(id),
+		Tasks:    tx.tasks(id),
+		Todos:    tx.todos(id),
 		Files:    all[string](tx, `SELECT path FROM changed_files WHERE run_id = $1 ORDER BY path`, id),
 		Worktree: tx.worktree(id),
+	}
+	if state.Mode() == ModeSandbox {
+		state.Servers = all[Server](tx, `SELECT port, url FROM servers WHERE run_id = $1 ORDER BY port`, id)
+	}
+	state.Budgets = tx.shownAllowances(run)
+	state.Restorable = tx.exists(`SELECT FROM restore_points WHERE run_id = $1`, id)
+	if state.Check = tx.lastCheck(id); state.Worktree != nil {
+		tx.get(&state.Commands, `SELECT commands FROM runs WHERE id = $1`, id)
+		state.Services = tx.services(id, state.Commands)
+	}
+	tx.get(&state.Setup, `SELECT setup FROM runs WHERE id = $1`, id)
+	if state.Setup.Trust == Untrusted || state.Setup.Trust == Lapsed {
+		state.TrustedSince = tx.exists(`SELECT FROM projects WHERE id = $1 AND trusted_at > (SELECT max(started_at) FROM turns WHERE run_id = $2)`, run.ProjectID, id)
+	}
+	if w := state.Worktree; w != nil {
+		if state.Pull = tx.pullRequest(id); w.State == TreeOpen {
+			state.Subject = tx.pullSubject(id)
+		}
 	}
 	if run.Kind == KindTicket {
 		state.Ticket = tx.ticketOf(id)

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/lib/pq"
+
+	"operator/store/transcript"
 )
 
 // Runner is a live process with a pool.
@@ -26,9 +28,11 @@ type Runner struct {
 	Load int `db:"load" json:"load"`
 }
 
+const runnerColumns = `id, machine, hostname, pid, capacity, pinned, pinned_runs, draining, started_at, beat_at`
+
 // Runners returns the live runners.
 func (s *Store) Runners(ctx context.Context) ([]Runner, error) {
-	return list[Runner](ctx, s, `SELECT n.*, (SELECT count(*) FROM turns WHERE ended_at IS NULL
+	return list[Runner](ctx, s, `SELECT `+runnerColumns+`, (SELECT count(*) FROM turns WHERE ended_at IS NULL
 		AND status IN ('running', 'awaiting_input') AND runner_id = n.id) AS load FROM runners n ORDER BY machine, started_at`)
 }
 
@@ -44,20 +48,22 @@ func (s *Store) AddRunner(ctx context.Context, r Runner) error {
 
 // runnersChanged also announces the queued runs, since what they wait for has changed.
 func (tx *txn) runnersChanged() {
-	tx.notify(TopicMachines, TopicRuns, TopicQueue, TopicJobs)
-	for _, id := range all[string](tx, `SELECT DISTINCT run_id FROM turns WHERE ended_at IS NULL AND status = 'queued'`) {
-		tx.notify(TopicState(id))
-	}
+	tx.mergeOffers()
+	tx.notify(TopicMachines, TopicJobs)
+	tx.waitsChanged()
 }
 
 // Heartbeat shows that a runner lives and returns its row, or ErrLost if it was declared dead.
 func (s *Store) Heartbeat(ctx context.Context, id string) (runner Runner, err error) {
 	err = s.direct(ctx, func(tx *txn) error {
-		if !tx.get(&runner, `UPDATE runners SET beat_at = clock_timestamp() WHERE id = $1 RETURNING *`, id) {
+		if !tx.get(&runner, `UPDATE runners SET beat_at = clock_timestamp() WHERE id = $1 RETURNING `+runnerColumns, id) {
 			return ErrLost
 		}
 		return nil
 	})
+	if err == nil {
+		s.saveDelays(ctx)
+	}
 	return runner, err
 }
 
@@ -70,22 +76,28 @@ func (s *Store) DrainRunner(ctx context.Context, id string) error {
 	})
 }
 
-// RemoveRunner records that a runner is gone. Its live turns are interrupted
-// for the given reason, its jobs are queued again, and its pin ends.
-func (s *Store) RemoveRunner(ctx context.Context, id, reason string) error {
-	return s.removeRunner(ctx, id, reason, nil)
+// RemoveRunner records that a runner is gone. Its live turns end
+// as why says, its sessions close, its jobs are queued again, and its pin ends.
+func (s *Store) RemoveRunner(ctx context.Context, id string, why Ending) error {
+	err := s.removeRunner(ctx, id, why, nil)
+	if err == nil {
+		s.saveDelays(ctx)
+	}
+	return err
 }
 
 // removeRunner does nothing if lastBeat is set and the runner has beaten since.
-func (s *Store) removeRunner(ctx context.Context, id, reason string, lastBeat *time.Time) error {
+func (s *Store) removeRunner(ctx context.Context, id string, why Ending, lastBeat *time.Time) error {
 	return s.change(ctx, func(tx *txn) error {
 		// Runs before the runner, which is the order in which a pin takes them.
 		lockRuns := func() []string {
 			return all[string](tx, `SELECT id FROM runs WHERE id IN (SELECT id FROM runs WHERE pinned_to = $1
-				UNION SELECT run_id FROM turns WHERE ended_at IS NULL AND runner_id = $1) ORDER BY id FOR UPDATE`, id)
+				UNION SELECT run_id FROM turns WHERE ended_at IS NULL AND runner_id = $1
+				UNION SELECT run_id FROM branches WHERE holder = $1 AND holder <> '') ORDER BY id FOR UPDATE`, id)
 		}
 		lockRuns()
-		if tx.exec(`DELETE FROM runners WHERE id = $1 AND beat_at = coalesce($2, beat_at)`, id, lastBeat) == 0 {
+		var gone Runner
+		if !tx.get(&gone, `DELETE FROM runners WHERE id = $1 AND beat_at = coalesce($2, beat_at) RETURNING machine, pinned`, id, lastBeat) {
 			return nil
 		}
 		for _, runID := range lockRuns() { // again, for a claim that the deletion waited for
@@ -95,12 +107,19 @@ func (s *Store) removeRunner(ctx context.Context, id, reason string, lastBeat *t
 			}
 			for _, turn := range tx.turnsInFlight(runID) {
 				if turn.RunnerID == id {
-					tx.endTurn(run, turn, Outcome{Status: Interrupted, Reason: reason})
+					tx.endTurn(run, turn, why.Outcome())
 				}
+			}
+			for _, branchID := range all[string](tx, `SELECT id FROM branches WHERE run_id = $1 AND holder = $2`, runID, id) {
+				tx.release(run, branchID, "its runner is gone")
 			}
 			tx.exec(`UPDATE runs SET pinned_to = NULL WHERE id = $1 AND pinned_to = $2`, runID, id)
 			tx.settle(run)
 		}
+		if gone.Pinned { // the login that lapsed may have been only that command's
+			tx.makeDue(`machine = $1 AND cause = $2`, gone.Machine, transcript.CauseLoggedOut)
+		}
+		tx.endServices(id)
 		tx.exec(`UPDATE jobs SET runner_id = '' WHERE runner_id = $1 AND ended_at IS NULL`, id)
 		tx.runnersChanged()
 		return nil

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"operator/store/cadence"
+	"operator/store/transcript"
 )
 
 // Schedule starts a run at set times.
@@ -20,13 +21,18 @@ type Schedule struct {
 	At      *time.Time    `db:"once_at" json:"at,omitempty"`
 	Run     ScheduledRun  `db:"run" json:"run"`
 	Enabled bool          `db:"enabled" json:"enabled"`
+	// Person last said what it does. Its runs are theirs, and have their rights.
+	Person string `db:"person" json:"person"`
+	Role   Role   `db:"role" json:"-"`
 	// NextAt is nil when the schedule is disabled or will not fire again.
 	NextAt    *time.Time `db:"next_at" json:"next_at"`
 	CreatedAt time.Time  `db:"created_at" json:"created_at"`
+	// Served is false while its machine has no runner to fire it.
+	Served bool `db:"served" json:"served"`
 }
 
 // ScheduledRun is the run that a schedule starts.
-type ScheduledRun struct{ NewRun }
+type ScheduledRun struct{ CheckedRun }
 
 // Scan implements sql.Scanner.
 func (r *ScheduledRun) Scan(src any) error { return scanJSON(src, r) }
@@ -39,6 +45,17 @@ func (s Schedule) Cadence() cadence.Spec {
 	}
 	return spec
 }
+
+// InZone returns t as the clocks of the schedule's zone show it.
+func (s Schedule) InZone(t time.Time) time.Time {
+	if zone, err := time.LoadLocation(s.Zone); err == nil {
+		return t.In(zone)
+	}
+	return t.Local()
+}
+
+// Stalled reports whether the schedule has times left, and no runner to fire them.
+func (s Schedule) Stalled() bool { return s.NextAt != nil && !s.Served }
 
 // next returns the first firing time after now, or nil. An interval keeps its
 // phase, so that it does not drift.
@@ -57,48 +74,41 @@ type NewSchedule struct {
 	Name                  string
 	Cron, Every, At, Zone string
 	// Run's Key makes creating the schedule idempotent.
-	Run NewRun
+	Run CheckedRun
 }
 
-// Preparer checks a run against its machine's disk. A nil one asks a runner there.
-type Preparer func(context.Context, NewRun) (NewRun, error)
-
-func (s *Store) preparer(prepare Preparer) Preparer {
-	if prepare == nil {
-		return s.prepare
-	}
-	return prepare
-}
-
-const selectSchedules = `SELECT id, name, machine, cron, zone, every, once_at, run, enabled, next_at, created_at FROM schedules `
+var selectSchedules = `SELECT id, name, machine, cron, zone, every, once_at, run, enabled, next_at, created_at, person, ` + roleOf("person") + ` AS role,
+	EXISTS (SELECT FROM runners WHERE machine = schedules.machine AND NOT pinned AND NOT draining) AS served FROM schedules `
 
 // CreateSchedule adds a schedule, after checking that its run could start now.
 func (s *Store) CreateSchedule(ctx context.Context, n NewSchedule, prepare Preparer) (schedule Schedule, err error) {
-	spec, err := cadence.Parse(n.Cron, n.Every, n.At, n.Zone, time.Now())
-	if err != nil {
-		return schedule, Refuse(Invalid, "The schedule cannot be used: %v.", err)
+	spec, err := When{n.Cron, n.Every, n.At, n.Zone}.parse(time.Now())
+	if err = cmp.Or(err, checkBudget(ctx, n.Run.Budget)); err != nil {
+		return schedule, err
 	}
-	if n.Run.Kind == KindOperator || n.Run.Kind == KindTicket {
-		return schedule, Refuse(Invalid, "A schedule starts an agent, a flow or a play.")
-	}
-	run, err := s.preparer(prepare)(ctx, n.Run)
+	run, err := scheduledRun(ctx, n.Run, prepare)
 	if err != nil {
 		return schedule, err
 	}
-	name := cmp.Or(strings.TrimSpace(n.Name), Headline(run.Prompt, 80), run.Playbook)
-	if err := checkLine("name", name, maxTitle); err != nil {
+	name, err := scheduleName(n.Name, run)
+	if err != nil {
 		return schedule, err
 	}
 	key := run.Key
-	run.Key, run.Prepared = "", Prepared{} // each firing is prepared afresh
+	run.Key = ""
 	schedule = Schedule{ID: NewID("sch"), Cron: spec.Cron, Zone: spec.Zone, Every: spec.Every}
 	if !spec.At.IsZero() {
 		schedule.At = &spec.At
 	}
 	err = s.change(ctx, func(tx *txn) error {
-		tx.exec(`INSERT INTO schedules (id, name, machine, cron, zone, every, once_at, run, key, next_at)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10) ON CONFLICT (key) DO NOTHING`,
-			schedule.ID, name, run.Machine, spec.Cron, spec.Zone, spec.Every, schedule.At, asJSON{run}, key, cmp.Or(schedule.At, schedule.next(tx.now())))
+		if err := tx.checkStart(run); err != nil {
+			return err
+		}
+		tx.about(name)
+		tx.exec(`INSERT INTO schedules (id, name, machine, cron, zone, every, once_at, run, key, next_at, person)
+			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, nullif($9, ''), $10, $11) ON CONFLICT (key) DO NOTHING`,
+			schedule.ID, name, run.Machine, spec.Cron, spec.Zone, spec.Every, schedule.At, asJSON{run}, key, cmp.Or(schedule.At, schedule.next(tx.now())),
+			tx.actor().Name)
 		tx.get(&schedule, selectSchedules+`WHERE id = $1 OR key = $2`, schedule.ID, key)
 		tx.notify(TopicSchedules)
 		if schedule.Run.Prompt != run.Prompt {
@@ -109,10 +119,28 @@ func (s *Store) CreateSchedule(ctx context.Context, n NewSchedule, prepare Prepa
 	return schedule, err
 }
 
-// now is the database's clock, the one that all machines share.
-func (tx *txn) now() (now time.Time) {
-	tx.get(&now, `SELECT clock_timestamp()`)
-	return now
+// scheduledRun returns a run with its machine's defaults filled in. The rest is prepared afresh at each firing.
+func scheduledRun(ctx context.Context, run CheckedRun, prepare Preparer) (NewRun, error) {
+	if run.Kind == KindOperator || run.Kind == KindTicket {
+		return NewRun{}, Refuse(Invalid, "A schedule starts an agent, a flow or a play.")
+	}
+	if run.Expand {
+		return NewRun{}, Refuse(Invalid, "A schedule's text is never expanded; leave out expand.")
+	}
+	prepared, err := prepare(ctx, run)
+	prepared.Terms = run.Terms // each firing gets the project's defaults of its day
+	if run.Kind.IsPlay() {     // what the person left open stays the playbook's to say
+		prepared.Tool, prepared.Model, prepared.MaxOps = CanonicalTool(run.Tool), run.Model, run.MaxOps
+	}
+	if run.Several() { // each has its own
+		prepared.Model = ""
+	}
+	return prepared.NewRun, err
+}
+
+func scheduleName(typed string, run NewRun) (string, error) {
+	name := cmp.Or(strings.TrimSpace(typed), transcript.Headline(run.Prompt, 80), run.Playbook)
+	return name, checkLine("name", name, maxTitle)
 }
 
 // Schedules returns every schedule, the next to fire first.
@@ -136,6 +164,7 @@ func (s *Store) changeSchedule(ctx context.Context, id string, fn func(tx *txn, 
 		if !tx.get(&schedule, selectSchedules+`WHERE id = $1 FOR UPDATE`, clean(id)) {
 			return Refuse(NotFound, "There is no schedule %q.", id)
 		}
+		tx.about(schedule.Name)
 		tx.notify(TopicSchedules)
 		return fn(tx, schedule)
 	})
@@ -148,9 +177,12 @@ func (s *Store) EnableSchedule(ctx context.Context, id string, enabled bool) err
 			return nil
 		}
 		var next *time.Time
-		if enabled {
+		if tx.about(onOrOff(enabled)); enabled {
+			if err := tx.checkStart(schedule.Run.NewRun); err != nil {
+				return err
+			}
 			if next = schedule.next(tx.now()); next == nil {
-				return Refuse(Conflict, "This schedule's time is in the past; trigger it, or create a new one.")
+				return Refuse(Conflict, "This schedule's time is in the past; trigger it, or edit its time.")
 			}
 		}
 		tx.exec(`UPDATE schedules SET enabled = $2, next_at = $3 WHERE id = $1`, id, enabled, next)

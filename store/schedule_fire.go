@@ -1,9 +1,12 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
+
+	"operator/store/transcript"
 )
 
 // FiringOutcome is what came of a firing.
@@ -23,15 +26,17 @@ type Firing struct {
 	Manual  bool          `db:"manual" json:"manual"`
 	Outcome FiringOutcome `db:"outcome" json:"outcome"`
 	// Reason says why no run started.
-	Reason    string `db:"reason" json:"reason,omitempty"`
-	RunID     string `db:"run_id" json:"run_id,omitempty"`
-	RunStatus Status `db:"run_status" json:"run_status,omitempty"`
+	Reason    string           `db:"reason" json:"reason,omitempty"`
+	RunID     string           `db:"run_id" json:"run_id,omitempty"`
+	RunStatus Status           `db:"run_status" json:"run_status,omitempty"`
+	RunCause  transcript.Cause `db:"run_cause" json:"run_cause,omitempty"`
+	RunCheck  CheckResult      `db:"run_check" json:"run_check_result,omitempty"`
 }
 
 // Firings returns a schedule's latest firings, newest first.
 func (s *Store) Firings(ctx context.Context, scheduleID string, limit int) ([]Firing, error) {
 	return list[Firing](ctx, s, `SELECT due_at, fired_at, manual, outcome, f.reason, coalesce(run_id, '') AS run_id,
-			coalesce(r.status, '') AS run_status
+			coalesce(r.status, '') AS run_status, coalesce(r.cause, '') AS run_cause, coalesce(r.check_result, '') AS run_check
 		FROM firings f LEFT JOIN runs r ON r.id = f.run_id WHERE schedule_id = $1 ORDER BY f.id DESC LIMIT $2`, clean(scheduleID), limit)
 }
 
@@ -40,16 +45,20 @@ func (s *Store) Firings(ctx context.Context, scheduleID string, limit int) ([]Fi
 func (s *Store) FireDue(ctx context.Context, machine string, prepare Preparer) error {
 	due, err := list[Schedule](ctx, s, selectSchedules+`WHERE machine = $1 AND next_at <= now()`, machine)
 	for _, seen := range due {
-		run, refusal := prepare(ctx, seen.Run.NewRun)
+		run, refusal := prepare(ctx, seen.Run.CheckedRun)
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		err = errors.Join(err, s.changeSchedule(ctx, seen.ID, func(tx *txn, schedule Schedule) error {
-			if schedule.NextAt == nil || !schedule.NextAt.Equal(*seen.NextAt) {
-				return nil // another process was first
+		theirs := WithActor(ctx, Actor{Name: seen.Person, Role: seen.Role, Via: ViaSchedule, ViaID: seen.ID})
+		err = errors.Join(err, s.changeSchedule(theirs, seen.ID, func(tx *txn, schedule Schedule) error {
+			if schedule.NextAt == nil || !schedule.NextAt.Equal(*seen.NextAt) || !sameRun(schedule.Run.NewRun, seen.Run.NewRun) {
+				return nil // another process was first, or it was edited meanwhile
 			}
 			tx.exec(`UPDATE schedules SET next_at = $2 WHERE id = $1`, schedule.ID, schedule.next(tx.now()))
-			_, err := tx.fire(schedule, Firing{DueAt: *schedule.NextAt}, run, refusal)
+			firing, err := tx.fire(schedule, Firing{DueAt: *schedule.NextAt}, run, cmp.Or(refusal, tx.checkStart(run.NewRun)))
+			if firing.Outcome != FiringStarted {
+				tx.did("") // its own list of firings says why
+			}
 			return err
 		}))
 	}
@@ -63,7 +72,7 @@ func (s *Store) TriggerSchedule(ctx context.Context, id string, prepare Preparer
 	if err != nil {
 		return firing, err
 	}
-	run, refusal := s.preparer(prepare)(ctx, schedule.Run.NewRun)
+	run, refusal := prepare(ctx, schedule.Run.CheckedRun)
 	err = s.changeSchedule(ctx, schedule.ID, func(tx *txn, schedule Schedule) error {
 		firing, err = tx.fire(schedule, Firing{DueAt: tx.now(), Manual: true}, run, refusal)
 		return err
@@ -74,18 +83,16 @@ func (s *Store) TriggerSchedule(ctx context.Context, id string, prepare Preparer
 	return firing, err
 }
 
-func (tx *txn) fire(schedule Schedule, f Firing, run NewRun, refusal error) (Firing, error) {
-	if refusal == nil {
-		_, refusal = run.Checked()
-	}
+func (tx *txn) fire(schedule Schedule, f Firing, run PreparedRun, refusal error) (Firing, error) {
 	var previous string
 	switch {
-	case tx.get(&previous, `SELECT r.id FROM runs r JOIN firings f ON f.run_id = r.id
+	case tx.get(&previous, `SELECT r.id FROM runs r JOIN firings f ON f.run_id IN (r.id, r.attempt_of)
 		WHERE NOT r.archived AND r.urgency > 0 AND f.schedule_id = $1 LIMIT 1`, schedule.ID):
 		f.Outcome, f.Reason = FiringSkipped, "The previous run, "+previous+", is still active."
 	case refusal != nil:
 		f.Outcome, f.Reason = FiringFailed, clean(refusal.Error())
 	default:
+		tx.tidyEarlier(schedule.ID)
 		run.Title = schedule.Name
 		sub, err := tx.createRun(run, origin{unattended: true})
 		if err != nil {

@@ -4,13 +4,16 @@ import (
 	"slices"
 	"strings"
 	"unicode"
+
+	"operator/store/transcript"
 )
 
 const (
 	// maxWordBytes and maxWords keep a vector well inside Postgres's limits.
-	maxWordBytes = 64
-	maxWords     = 8000
-	passageRunes = 70
+	maxWordBytes  = 64
+	maxWords      = 8000
+	maxQueryWords = 32
+	passageRunes  = 70
 )
 
 // Passage is a piece of text around a match.
@@ -51,23 +54,32 @@ func words(text string) (found []string) {
 // searchVector is the tsvector literal of text. Words need no quoting.
 func searchVector(text string) string { return strings.Join(words(text), " ") }
 
-// searchQuery is a tsquery for all the words of text; the last may be unfinished.
-func searchQuery(text string) string {
-	terms := words(text)
-	if len(terms) == 0 {
-		return ""
+// runVector is what search finds of a run outside its transcript.
+func runVector(title, dir string) string { return searchVector(title + " " + dir) }
+
+// searchTerms has a tsquery for each stretch of text between spaces, whose words
+// belong together, as those of a path do. The last word may be unfinished.
+func searchTerms(text string) (terms []string) {
+	room := maxQueryWords
+	for field := range strings.FieldsSeq(text) {
+		if found := words(field); len(found) > 0 && room > 0 {
+			terms, room = append(terms, strings.Join(found[:min(len(found), room)], " & ")), room-len(found)
+		}
 	}
-	return strings.Join(terms[:min(len(terms), 32)], " & ") + ":*"
+	if terms != nil {
+		terms[len(terms)-1] += ":*"
+	}
+	return terms
 }
 
 // searchText is the part of an event that search finds.
-func (e Event) searchText() string {
+func searchText(e transcript.Event) string {
 	switch {
-	case e.Type == EventPrompt && e.Opens, e.Type == EventMessage && !e.Thinking:
+	case e.Type == transcript.EventPrompt && e.Opens, e.Type == transcript.EventMessage && !e.Thinking:
 		return e.Text
-	case e.Type == EventResult:
+	case e.Type == transcript.EventResult:
 		return e.Call.Target + "\n" + e.Text
-	case e.Type == EventEnd:
+	case e.Type == transcript.EventEnd:
 		return e.Reason
 	}
 	return ""

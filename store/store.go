@@ -6,126 +6,71 @@ package store
 import (
 	"context"
 	"database/sql"
-	"errors"
-	"fmt"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
-	"github.com/lib/pq"
-	"github.com/pressly/goose/v3"
-	"github.com/pressly/goose/v3/lock"
-
-	"operator/migrations"
 )
 
 const (
+	// applicationName marks the sessions of a process that works with the tables as they are.
 	applicationName = "operator"
-	maxConnections  = 12
-	connectTimeout  = 5 * time.Second
-	// idleInTransaction frees the locks of a process that froze or was cut off
-	// in mid-transaction, well before it can be declared dead.
-	idleInTransaction = "15s"
+	// listenerPrefix starts the name of its listening session, which says which process it is.
+	listenerPrefix = "operator process "
+	maxConnections = 12
 )
 
 // Store is a connection to Operator's database.
 type Store struct {
-	db     *sqlx.DB
-	hub    *hub
-	dialer dialer
+	db      *sqlx.DB
+	hub     *hub
+	dialer  *dialer
+	address Address
+	// lastFull is when the server last said that its disk is full.
+	lastFull atomic.Pointer[time.Time]
+	// deadRows is set by a deletion or a failed write, until KeepWatchingDisk has seen to it.
+	deadRows atomic.Bool
+	delays   delays
 }
 
-// Open connects to the database at url and migrates it.
+// Open migrates the database at url and connects to it.
 func Open(ctx context.Context, url string) (*Store, error) {
-	config, err := pq.NewConfig(url)
+	address := Address{URL: url}
+	if _, err := Migrate(ctx, address, ""); err != nil {
+		return nil, err
+	}
+	return Connect(address)
+}
+
+// Connect returns the store of a database whose Contents are current.
+func Connect(address Address) (*Store, error) {
+	dialer, err := newDialer(address, applicationName)
 	if err != nil {
-		// The parser's message may repeat the password.
-		return nil, errors.New("DATABASE_URL is not a Postgres URL; write it as postgres://user:password@host/database")
+		return nil, err
 	}
-	config.BinaryParameters = true // one round trip for a query instead of two
-	if config.ConnectTimeout == 0 {
-		config.ConnectTimeout = connectTimeout
-	}
-	if config.Runtime == nil {
-		config.Runtime = map[string]string{}
-	}
-	config.Runtime["idle_in_transaction_session_timeout"] = idleInTransaction
-	config.ApplicationName = applicationName
-	config.Runtime["jit"] = "off" // compiling costs more than any query here
-	// A kept plan that was made while a table was small must still suit it when it has grown.
-	config.Runtime["enable_seqscan"] = "off"
-	connector, err := pq.NewConnectorConfig(config)
-	if err != nil {
-		return nil, fmt.Errorf("DATABASE_URL cannot be used: %w", err)
-	}
-	dialer := newDialer()
-	connector.Dialer(dialer)
-	db := sqlx.NewDb(sql.OpenDB(preparing{connector}), "postgres")
+	db := sqlx.NewDb(sql.OpenDB(preparing{dialer}), "postgres")
 	db.SetMaxOpenConns(maxConnections)
 	db.SetMaxIdleConns(maxConnections)
 	db.SetConnMaxIdleTime(time.Minute)
-	if err = db.PingContext(ctx); err != nil {
-		err = fmt.Errorf("cannot reach the database (%w); start it and check DATABASE_URL, or unset that to use the private Postgres", err)
-	} else {
-		err = migrate(ctx, db)
-	}
-	if err != nil {
-		db.Close()
-		return nil, err
-	}
-	return &Store{db: db, hub: newHub(url, dialer), dialer: dialer}, nil
+	return &Store{db: db, hub: newHub(dialer), dialer: dialer, address: address}, nil
 }
 
 // Close ends the store's connections.
 func (s *Store) Close() error {
 	defer time.AfterFunc(time.Second, s.Abandon).Stop()
-	s.hub.close()
+	s.hub.stop()
+	s.hub.done.Wait()
 	return s.db.Close()
 }
 
 // Abandon gives up on a database that does not answer: every call fails from now on, those under way included.
-func (s *Store) Abandon() { s.dialer.cut() }
+func (s *Store) Abandon() {
+	s.hub.stop()
+	s.dialer.cut()
+}
 
 // Ping reports whether the database answers.
 func (s *Store) Ping(ctx context.Context) error {
 	_, err := s.db.ExecContext(ctx, `SELECT`)
-	return err
-}
-
-// SchemaVersion returns the number of the last migration applied.
-func (s *Store) SchemaVersion(ctx context.Context) (int64, error) {
-	return schemaVersion(ctx, s.db)
-}
-
-func schemaVersion(ctx context.Context, db *sqlx.DB) (version int64, err error) {
-	err = db.GetContext(ctx, &version, `SELECT coalesce(max(version_id), 0) FROM goose_db_version`)
-	if pqErr, ok := errors.AsType[*pq.Error](err); ok && pqErr.Code.Name() == "undefined_table" {
-		return 0, nil
-	}
-	return version, err
-}
-
-func migrate(ctx context.Context, db *sqlx.DB) error {
-	locker, err := lock.NewPostgresSessionLocker(lock.WithLockTimeout(1, 300))
-	if err != nil {
-		return err
-	}
-	provider, err := goose.NewProvider(goose.DialectPostgres, db.DB, migrations.Files, goose.WithSessionLocker(locker))
-	if err != nil {
-		return err
-	}
-	sources := provider.ListSources()
-	known := sources[len(sources)-1].Version
-	current, err := schemaVersion(ctx, db)
-	switch {
-	case err != nil:
-		return fmt.Errorf("cannot read the database's version: %w", err)
-	case current > known:
-		return fmt.Errorf("the database (version %d) is newer than this operator (version %d) and was left untouched; upgrade operator", current, known)
-	case current == known:
-		return nil
-	}
-	if _, err := provider.Up(ctx); err != nil {
-		return fmt.Errorf("cannot migrate the database: %w", err)
-	}
-	return nil
+	return s.explained(err)
 }

@@ -5,6 +5,8 @@ import (
 	"unicode"
 	"unicode/utf8"
 
+	"operator/store/transcript"
+
 	"github.com/lib/pq"
 )
 
@@ -47,22 +49,7 @@ func storable(text string) bool {
 }
 
 // clean makes any bytes fit a text column.
-func clean(text string) string {
-	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
-}
-
-// Headline returns the first line of text, shortened to limit characters.
-func Headline(text string, limit int) string {
-	line, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-	line = clean(line[:min(len(line), 4*limit+4)])
-	runes := []rune(strings.Join(strings.FieldsFunc(line, func(r rune) bool {
-		return unicode.IsSpace(r) || unicode.IsControl(r)
-	}), " "))
-	if len(runes) > limit {
-		return string(runes[:limit-1]) + "…"
-	}
-	return string(runes)
-}
+var clean = transcript.Clean
 
 // texts is a text[] argument that is never NULL.
 func texts(values []string) pq.StringArray {

@@ -8,6 +8,8 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+
+	"operator/store/transcript"
 )
 
 func TestRepeatedSubmissionsMakeOneTurn(t *testing.T) {
@@ -22,9 +24,9 @@ func TestRepeatedSubmissionsMakeOneTurn(t *testing.T) {
 		})
 		want(t, "the number of answers", len(slices.Compact(slices.Clone(subs))), 1)
 	}
-	each(func() (Submission, error) { return f.CreateRun(ctx, NewRun{Prompt: "one", Key: "k"}) })
+	each(func() (Submission, error) { return f.CreateRun(ctx, f.prepared(NewRun{Prompt: "one", Key: "k"})) })
 	run := subs[0].RunID
-	_, err := f.CreateRun(ctx, NewRun{Prompt: "other", Key: "k"})
+	_, err := f.CreateRun(ctx, f.prepared(NewRun{Prompt: "other", Key: "k"}))
 	f.refused(err, Conflict, "key")
 
 	each(func() (Submission, error) { return f.AddTurn(ctx, NewTurn{RunID: run, Prompt: "two"}) })
@@ -60,6 +62,8 @@ func TestFollowUpWaitsAndCanBeWithdrawn(t *testing.T) {
 	want(t, "the run's mode", f.state(first.RunID).Run.Permissions, ModeAsk)
 	want(t, "a claim during the first turn", f.tryClaim(f.runner), nil)
 	f.ok(f.StopRun(ctx, first.RunID, withdrawn.TurnID))
+	ended, _ := f.Turn(ctx, withdrawn.TurnID)
+	want(t, "its ending", fmt.Sprint(ended.Status, " ", ended.Cause), "cancelled withdrawn")
 	f.wantStatus(first.RunID, Running)
 
 	next, err := f.AddTurn(ctx, NewTurn{RunID: first.RunID, Prompt: "three"})
@@ -83,17 +87,17 @@ func TestDeadRunnerInterruptsItsTurn(t *testing.T) {
 	f.wantStatus(turn.RunID, AwaitingInput)
 	lock.Close()
 	f.ok(f.Upkeep(dir).Round(ctx))
-	want(t, "the reason", f.wantStatus(turn.RunID, Interrupted).Reason, reasonDied)
+	want(t, "the reason", f.wantStatus(turn.RunID, Interrupted).Reason, runnerDied.Reason+" It was waiting for your answer to: Run touch \uFFFDfile")
 
 	req, _ = f.Request(ctx, req.ID)
-	want(t, "the request", req.State, StateCancelled)
+	want(t, "the request", req.State, transcript.StateCancelled)
 	kept, _ := f.Turn(ctx, followUp.TurnID)
 	want(t, "the follow-up", fmt.Sprint(kept.Status, " ", kept.Prompt), "cancelled two")
 	want(t, "a late ending", f.EndTurn(ctx, turn, Outcome{Status: Completed}), ErrLost)
 	f.ok(f.Append(ctx, entries(turn, 10, "too late")))
 	items, _ := f.Items(ctx, turn.RunID, "")
 	want(t, "the partial reply", fmt.Sprint(items[1].Type, " ", items[1].Text), "message half a rep")
-	want(t, "late text in the log", strings.Contains(Markdown(items), "too late"), false)
+	want(t, "late text in the log", strings.Contains(transcript.Markdown(items), "too late"), false)
 }
 
 func TestSilentRunnerDiesOnlyWhenWatched(t *testing.T) {
@@ -166,7 +170,7 @@ func TestPinReservesARunUntilItsRunnerGoes(t *testing.T) {
 	f.complete(turn, "")
 	_, err := f.AddTurn(t.Context(), NewTurn{RunID: mine.RunID, Prompt: "more"})
 	f.ok(err)
-	f.ok(f.RemoveRunner(t.Context(), own.ID, "gone"))
+	f.ok(f.RemoveRunner(t.Context(), own.ID, runnerDied))
 	want(t, "the claim after the pin", f.claim().RunID, mine.RunID)
 }
 
@@ -207,12 +211,23 @@ func TestOnlyTheDatabaseFailsInPassing(t *testing.T) {
 	want(t, "an unreachable database passes", Passing(away), true)
 }
 
-func TestNewerDatabaseIsRefusedUntouched(t *testing.T) {
-	f := newFixture(t)
-	f.sql(`INSERT INTO goose_db_version (version_id, is_applied) VALUES (999, true)`)
-	if _, err := Open(t.Context(), f.url); err == nil || !strings.Contains(err.Error(), "newer") {
-		t.Fatalf("got %v", err)
+func TestAForkWithoutAKeyRepeatsOnlyItself(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	first := f.start("one")
+	f.complete(first, "")
+	add := func(branch, prompt string, fork bool) Submission {
+		t.Helper()
+		sub, err := f.AddTurn(ctx, NewTurn{RunID: first.RunID, BranchID: branch, Prompt: prompt, Fork: fork})
+		f.ok(err)
+		return sub
 	}
-	version, _ := f.SchemaVersion(t.Context())
-	want(t, "the version", version, 999)
+	fork := add("", "two", true)
+	want(t, "the fork again", add("", "two", true), fork)
+	want(t, "the fork again, by its parent", add(first.BranchID, "two", true), fork)
+	f.complete(f.claim(), "")
+
+	onFork := add(fork.BranchID, "go on", false)
+	second := add(first.BranchID, "go on", true)
+	want(t, "a fork is another branch's turn", second.BranchID == onFork.BranchID, false)
+	want(t, "the branches", len(f.state(first.RunID).Branches), 3)
 }

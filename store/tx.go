@@ -9,32 +9,40 @@ import (
 	"fmt"
 	"slices"
 
+	"operator/store/transcript"
+
 	"github.com/jmoiron/sqlx"
 )
 
 // txn runs statements until one fails. It remembers that error, ignores later
 // statements and reports it at the end, so a use case reads as its SQL.
 type txn struct {
-	ctx    context.Context
-	q      sqlx.ExtContext
+	ctx context.Context
+	q   sqlx.ExtContext
+	// store is nil outside a transaction.
+	store  *Store
 	err    error
 	topics []Topic
-	handed map[Topic][]Event
+	handed map[Topic][]transcript.Event
+	// deed is nil unless the transaction changes something for an actor.
+	deed *deed
+	// hasReceivers is found out by settle on the way, so that alerts cost nothing while nobody gets them.
+	hasReceivers bool
 }
 
-// change runs fn in a transaction and announces its topics once it has committed.
+// change runs fn in a transaction and announces its topics once it has committed. For an actor it is a deed.
 func (s *Store) change(ctx context.Context, fn func(tx *txn) error) error {
-	return s.transact(ctx, nil, fn)
+	return s.explained(s.transact(ctx, nil, fn))
 }
 
 // view runs fn on one consistent picture of the database.
 func (s *Store) view(ctx context.Context, fn func(tx *txn) error) error {
-	return s.transact(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, fn)
+	return s.explained(s.transact(ctx, &sql.TxOptions{Isolation: sql.LevelRepeatableRead, ReadOnly: true}, fn))
 }
 
 // direct runs fn's statements without a transaction around them.
 func (s *Store) direct(ctx context.Context, fn func(tx *txn) error) error {
-	return (&txn{ctx: ctx, q: s.db}).run(fn)
+	return s.explained((&txn{ctx: ctx, q: s.db}).run(fn))
 }
 
 func (s *Store) transact(ctx context.Context, options *sql.TxOptions, fn func(tx *txn) error) error {
@@ -43,10 +51,14 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, fn func(tx
 		return err
 	}
 	defer sqlTx.Rollback() //nolint:errcheck // it fails after a commit, by design
-	tx := &txn{ctx: ctx, q: sqlTx}
+	tx := &txn{ctx: ctx, q: sqlTx, store: s}
+	if options == nil {
+		tx.deed = newDeed(ctx)
+	}
 	if err := tx.run(fn); err != nil {
 		return err
 	}
+	tx.conclude()
 	for _, payload := range s.hub.payloads(tx.topics) {
 		tx.exec(`SELECT pg_notify($1, $2)`, channel, payload)
 	}
@@ -77,6 +89,9 @@ func (tx *txn) exec(query string, args ...any) (rows int64) {
 	if result, tx.err = tx.q.ExecContext(tx.ctx, query, args...); tx.err == nil {
 		rows, tx.err = result.RowsAffected()
 	}
+	if rows > 0 {
+		tx.deed.saw(query)
+	}
 	return rows
 }
 
@@ -88,6 +103,9 @@ func (tx *txn) get(dest any, query string, args ...any) bool {
 	err := sqlx.GetContext(tx.ctx, tx.q, dest, query, args...)
 	if !errors.Is(err, sql.ErrNoRows) {
 		tx.err = err
+	}
+	if err == nil {
+		tx.deed.saw(query)
 	}
 	return err == nil
 }
@@ -102,6 +120,9 @@ func all[T any](tx *txn, query string, args ...any) []T {
 	if tx.err == nil {
 		tx.err = sqlx.SelectContext(tx.ctx, tx.q, &rows, query, args...)
 	}
+	if len(rows) > 0 {
+		tx.deed.saw(query)
+	}
 	return rows
 }
 
@@ -109,7 +130,7 @@ func all[T any](tx *txn, query string, args ...any) []T {
 func list[T any](ctx context.Context, s *Store, query string, args ...any) ([]T, error) {
 	tx := &txn{ctx: ctx, q: s.db}
 	rows := all[T](tx, query, args...)
-	return rows, tx.err
+	return rows, s.explained(tx.err)
 }
 
 func (tx *txn) notify(topics ...Topic) {

@@ -10,11 +10,13 @@ import (
 	"operator/store/plan"
 )
 
-func asIs(_ context.Context, n NewRun) (NewRun, error) { return n.Checked() }
+func asIs(_ context.Context, n CheckedRun) (PreparedRun, error) {
+	return PreparedRun{NewRun: n.NewRun}, nil
+}
 
 func TestScheduleFiresOnceSkipsAndCatchesUpOnce(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
-	schedule, err := f.CreateSchedule(ctx, NewSchedule{Every: "1h", Run: NewRun{Prompt: "tidy"}}, asIs)
+	schedule, err := f.CreateSchedule(ctx, NewSchedule{Every: "1h", Run: f.checked(NewRun{Prompt: "tidy"})}, asIs)
 	f.ok(err)
 	for range 2 {
 		f.sql(`UPDATE schedules SET next_at = now() - interval '5 hours 30 minutes'`)
@@ -36,7 +38,7 @@ func TestScheduleFiresOnceSkipsAndCatchesUpOnce(t *testing.T) {
 
 func TestTicketLaunchesOnceAndFollowsItsReview(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
-	project := Project{Machine: DefaultMachine, Dir: "/project"}
+	project := Board{Machine: DefaultMachine, Dir: "/project"}
 	folder := FolderQueue
 	sync := func() Ticket {
 		f.ok(f.SyncTickets(ctx, project, func(known []Ticket) ([]Ticket, error) {
@@ -56,14 +58,14 @@ func TestTicketLaunchesOnceAndFollowsItsReview(t *testing.T) {
 		var launched atomic.Int32
 		id := sync().ID
 		together(5, func(int) {
-			n := NewRun{Kind: KindTicket, Prompt: "fix", Permissions: ModeEdits, Worktree: true, Prepared: Prepared{Tree: &Tree{}}}
+			n := f.prepared(NewRun{Kind: KindTicket, Prompt: "fix", Permissions: ModeEdits, Worktree: true})
 			if _, err := f.StartTicket(ctx, id, n); err == nil {
 				launched.Add(1)
 			}
 		})
 		want(t, "launches", launched.Load(), 1)
 		turn := f.claim()
-		f.refused(f.BeginClosingWorktree(ctx, turn.RunID, true), Conflict, "active")
+		f.refused(f.BeginClosingWorktree(ctx, turn.RunID, Landing{}), Conflict, "active")
 		f.complete(turn, "")
 		ticket := sync()
 		want(t, "the ticket", fmt.Sprintf("%s %s", ticket.Stage, ticket.Folder), "review in-progress")
@@ -72,10 +74,11 @@ func TestTicketLaunchesOnceAndFollowsItsReview(t *testing.T) {
 		f.refused(f.DeleteRun(ctx, turn.RunID), Conflict, "not merged")
 		f.refused(f.FinishTicket(ctx, id, true), Conflict, "review")
 
-		f.ok(f.BeginClosingWorktree(ctx, turn.RunID, end.state == TreeMerged))
+		f.ok(f.BeginClosingWorktree(ctx, turn.RunID, Landing{Discard: end.state == TreeDiscarded}))
 		_, err := f.AddTurn(ctx, NewTurn{RunID: turn.RunID, Prompt: "more"})
 		f.refused(err, Conflict, "worktree")
-		f.ok(f.SettleWorktree(ctx, turn.RunID, end.state, ""))
+		f.ok(f.WorktreeMerged(ctx, turn.RunID, Landed{})) // only the one that was asked for counts
+		f.ok(f.WorktreeDiscarded(ctx, turn.RunID))
 		ticket = sync()
 		want(t, "the ticket", fmt.Sprintf("%s %s", ticket.Stage, ticket.Folder), end.after)
 	}
@@ -83,14 +86,14 @@ func TestTicketLaunchesOnceAndFollowsItsReview(t *testing.T) {
 
 func TestTicketInHandOutlastsItsFileAndReturnsIfNeverStarted(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
-	project := Project{Machine: DefaultMachine, Dir: "/project"}
+	project := Board{Machine: DefaultMachine, Dir: "/project"}
 	sync := func(files ...Ticket) []Ticket {
 		f.ok(f.SyncTickets(ctx, project, func([]Ticket) ([]Ticket, error) { return files, nil }))
 		tickets, _ := f.Tickets(ctx, project)
 		return tickets
 	}
 	sub, err := f.StartTicket(ctx, sync(Ticket{Name: "a.md", Folder: FolderQueue})[0].ID,
-		NewRun{Kind: KindTicket, Prompt: "fix", Permissions: ModeEdits, Worktree: true, Prepared: Prepared{Tree: &Tree{}}})
+		f.prepared(NewRun{Kind: KindTicket, Prompt: "fix", Permissions: ModeEdits, Worktree: true}))
 	f.ok(err)
 	file := Ticket{Name: "a.md", Folder: FolderInProgress}
 	sync(file)
@@ -102,12 +105,12 @@ func TestTicketInHandOutlastsItsFileAndReturnsIfNeverStarted(t *testing.T) {
 
 func TestScheduleWhoseRunIsInvalidRecordsAFailure(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
-	schedule, err := f.CreateSchedule(ctx, NewSchedule{Every: "1h", Run: NewRun{Kind: KindFlow, Prompt: "tidy"}}, asIs)
+	schedule, err := f.CreateSchedule(ctx, NewSchedule{Every: "1h", Run: f.checked(NewRun{Kind: KindFlow, Prompt: "tidy"})}, asIs)
 	f.ok(err)
 	f.sql(`UPDATE schedules SET next_at = now()`)
-	f.ok(f.FireDue(ctx, DefaultMachine, func(_ context.Context, n NewRun) (NewRun, error) {
-		n.Prepared.Steps = []plan.Op{{ID: "no task"}}
-		return n, nil
+	f.ok(f.FireDue(ctx, DefaultMachine, func(_ context.Context, n CheckedRun) (PreparedRun, error) {
+		p := PreparedRun{NewRun: n.NewRun}
+		return p, p.UsePlaybook("tidy", []plan.Op{{ID: "no task"}}, 0, "", "")
 	}))
 	firings, _ := f.Firings(ctx, schedule.ID, 10)
 	want(t, "the firing", firings[0].Outcome, FiringFailed)
@@ -128,8 +131,8 @@ func TestJobOutlivesItsRunner(t *testing.T) {
 	other := f.addRunner(Runner{})
 	taken, _ := f.ClaimJob(ctx, other, nil)
 	want(t, "a claim of a claimed job", taken, nil)
-	f.ok(f.RemoveRunner(ctx, f.runner.ID, "crash"))
+	f.ok(f.RemoveRunner(ctx, f.runner.ID, runnerDied))
 	taken, _ = f.ClaimJob(ctx, other, nil)
-	f.ok(f.EndJob(ctx, taken.ID, nil, Refuse(Invalid, "no such folder")))
+	f.ok(f.EndJob(ctx, taken.ID, "", Refuse(Invalid, "no such folder")))
 	f.refused(<-answer, Invalid, "no such folder")
 }

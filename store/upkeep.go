@@ -6,20 +6,30 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"syscall"
 	"time"
+
+	"operator/store/filelock"
+	"operator/store/pace"
+	"operator/store/transcript"
 )
 
 const (
 	upkeepEvery = time.Second
 	// lockPatience is how long a round may wait for the runs that it has to change.
 	lockPatience = 10 * time.Second
+	// stalledAfter is how long a transaction may wait for its client once a runner is suspect.
+	stalledAfter = 10 * time.Second
 	// deadAfter is how many rounds of upkeep in a row must see a heartbeat stand still.
 	// Counting rounds rather than reading a clock is what makes sleep harmless.
 	deadAfter = 30
+)
 
-	reasonDied   = "The runner's process died during this turn. Nothing was rolled back; continue the run to go on."
-	reasonSilent = "The runner stopped answering for 30 seconds during this turn. Nothing was rolled back; continue the run to go on."
+// TopicHeartbeats is the passing of a round of this process's upkeep, in which every heartbeat has aged or been renewed.
+const TopicHeartbeats Topic = "heartbeats"
+
+var (
+	runnerDied   = Interruption(transcript.CauseRunnerDied, "The runner's process died during this turn.")
+	runnerSilent = Interruption(transcript.CauseRunnerSilent, "The runner stopped answering for 30 seconds during this turn.")
 )
 
 func runnerLockPath(stateDir, id string) string {
@@ -33,24 +43,7 @@ func LockRunner(stateDir, id string) (*os.File, error) {
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
 		return nil, err
 	}
-	file, err := os.OpenFile(path, os.O_CREATE|os.O_RDWR, 0o600)
-	if err != nil {
-		return nil, err
-	}
-	if err := syscall.Flock(int(file.Fd()), syscall.LOCK_EX); err != nil {
-		file.Close()
-		return nil, err
-	}
-	return file, nil
-}
-
-func lockIsFree(path string) bool {
-	file, err := os.Open(path)
-	if err != nil {
-		return false
-	}
-	defer file.Close()
-	return syscall.Flock(int(file.Fd()), syscall.LOCK_SH|syscall.LOCK_NB) == nil
+	return filelock.File(context.Background(), path, filelock.Exclusive)
 }
 
 // Upkeep keeps statuses true: it declares runners dead and applies deadlines.
@@ -79,10 +72,11 @@ func (u *Upkeep) Run(ctx context.Context) {
 			slog.Warn("the database is not answering; retrying", "error", err)
 		}
 		failing = err != nil
+		u.store.hub.wake([]Topic{TopicHeartbeats}, nil)
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(upkeepEvery):
+		case <-time.After(pace.Of(upkeepEvery)):
 		}
 	}
 }
@@ -104,7 +98,7 @@ func (u *Upkeep) Round(ctx context.Context) error {
 		}
 		u.watched[runner.ID], suspect = beat, suspect || beat.rounds >= deadAfter/2
 	}
-	limited, cancel := context.WithTimeout(ctx, lockPatience)
+	limited, cancel := context.WithTimeout(ctx, pace.Of(lockPatience))
 	defer cancel()
 	if suspect {
 		err = u.endStalledTransactions(ctx)
@@ -118,12 +112,12 @@ func (u *Upkeep) Round(ctx context.Context) error {
 func (u *Upkeep) removeDead(ctx context.Context) (err error) {
 	for id, beat := range u.watched {
 		switch path := runnerLockPath(u.stateDir, id); {
-		case lockIsFree(path):
-			if err = u.store.RemoveRunner(ctx, id, reasonDied); err == nil {
+		case filelock.Free(path):
+			if err = u.store.RemoveRunner(ctx, id, runnerDied); err == nil {
 				os.Remove(path)
 			}
 		case beat.rounds >= deadAfter:
-			err = u.store.removeRunner(ctx, id, reasonSilent, &beat.at)
+			err = u.store.removeRunner(ctx, id, runnerSilent, &beat.at)
 		}
 		if err != nil {
 			return err
@@ -137,7 +131,8 @@ func (u *Upkeep) removeDead(ctx context.Context) (err error) {
 func (u *Upkeep) endStalledTransactions(ctx context.Context) error {
 	_, err := u.store.db.ExecContext(ctx, `SELECT pg_terminate_backend(pid) FROM pg_stat_activity
 		WHERE datname = current_database() AND usename = current_user AND application_name = $1
-		AND backend_xid IS NOT NULL AND wait_event_type = 'Client' AND state_change < now() - interval '10 seconds'`, applicationName)
+		AND backend_xid IS NOT NULL AND wait_event_type = 'Client' AND state_change < now() - make_interval(secs => $2)`,
+		applicationName, pace.Of(stalledAfter).Seconds())
 	return err
 }
 
@@ -146,12 +141,17 @@ func (u *Upkeep) applyDeadlines(ctx context.Context) error {
 		RunID string `db:"run_id"`
 		What  string `db:"what"`
 	}
+	if err := u.store.deferTimeouts(ctx); err != nil {
+		return err
+	}
 	runs, err := list[overdue](ctx, u.store, `
 		SELECT run_id, 'request' AS what FROM requests WHERE state = 'pending' AND expires_at <= now()
-		UNION SELECT run_id, 'flow' FROM flows WHERE outcome = '' AND deadline <= now()
-		UNION SELECT run_id, 'turn' FROM turns WHERE `+overdueInQueue)
+		UNION SELECT run_id, 'flow' FROM flows WHERE outcome = '' AND deadline <= now() AND stalled_at IS NULL
+		UNION SELECT '', 'hold' FROM account_holds WHERE NOT due AND retry_at <= now()
+		UNION SELECT t.run_id, 'park'`+dueToPark+`
+		UNION SELECT run_id, 'turn' FROM turns WHERE `+overdueInQueue, parkingArgs()...)
 	apply := map[string]func(context.Context, string) error{
-		"request": u.store.ExpireRequests, "flow": u.store.timeOutFlow, "turn": u.store.timeOutQueued,
+		"request": u.store.ExpireRequests, "flow": u.store.timeOutFlow, "turn": u.store.timeOutQueued, "hold": u.store.endDueHolds, "park": u.store.park,
 	}
 	for _, run := range runs {
 		err = errors.Join(err, apply[run.What](ctx, run.RunID))

@@ -1,13 +1,13 @@
 package store
 
 import (
+	"context"
 	"crypto/rand"
 	"slices"
 	"strings"
 	"sync"
-	"time"
 
-	"github.com/lib/pq"
+	"operator/store/transcript"
 )
 
 // Topic names a part of the database that can be watched.
@@ -27,6 +27,8 @@ const (
 	// TopicQueue is anything that a runner should look at: a turn, a free slot, a stop.
 	TopicQueue Topic = "queue"
 	TopicJobs  Topic = "jobs"
+	// TopicTrouble is what Store.Trouble returns. It is announced only within a process.
+	TopicTrouble Topic = "trouble"
 )
 
 // TopicEvents is a run's log.
@@ -93,48 +95,24 @@ func (w *Watcher) Close() {
 
 // hub shares one LISTEN connection among a process's watchers.
 type hub struct {
-	url    string
-	dialer dialer
+	// pool makes the store's other connections.
+	pool *dialer
 	// origin marks this process's notifications, which it has already acted on.
 	origin string
-	done   sync.WaitGroup
+	// open ends when the store is closed or abandoned.
+	open context.Context
+	end  context.CancelFunc
+	done sync.WaitGroup
 
 	mu       sync.Mutex
-	listener *pq.Listener
+	listener *dialer
 	watchers map[Topic]map[*Watcher]bool
 }
 
-func newHub(url string, dialer dialer) *hub {
-	return &hub{url: url, dialer: dialer, origin: rand.Text()[:8], watchers: map[Topic]map[*Watcher]bool{}}
-}
-
-// listen connects on first use, since most commands watch nothing. The caller holds mu.
-func (h *hub) listen() {
-	if h.listener != nil {
-		return
-	}
-	listener := pq.NewDialListener(h.dialer, h.url, 50*time.Millisecond, time.Second, nil)
-	h.listener = listener
-	h.done.Go(func() {
-		if listener.Listen(channel) == nil {
-			h.wakeAll()
-		}
-	})
-	h.done.Go(func() {
-		for note := range listener.Notify {
-			if note == nil { // reconnected, and whatever was sent meanwhile is lost
-				h.wakeAll()
-				continue
-			}
-			var topics []Topic
-			for word := range strings.FieldsSeq(note.Extra) {
-				topics = append(topics, Topic(word))
-			}
-			if len(topics) > 0 && topics[0] != Topic(h.origin) {
-				h.wake(topics[1:], nil)
-			}
-		}
-	})
+func newHub(pool *dialer) *hub {
+	h := &hub{pool: pool, origin: rand.Text()[:8], watchers: map[Topic]map[*Watcher]bool{}}
+	h.open, h.end = context.WithCancel(context.Background())
+	return h
 }
 
 func (h *hub) payloads(topics []Topic) (payloads []string) {
@@ -149,7 +127,7 @@ func (h *hub) payloads(topics []Topic) (payloads []string) {
 }
 
 // wake signals topics. committed has all the new events of some of them.
-func (h *hub) wake(topics []Topic, committed map[Topic][]Event) {
+func (h *hub) wake(topics []Topic, committed map[Topic][]transcript.Event) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	for _, topic := range topics {
@@ -165,7 +143,7 @@ func (h *hub) wakeAll() {
 	}
 }
 
-func (h *hub) signal(topic Topic, events []Event) {
+func (h *hub) signal(topic Topic, events []transcript.Event) {
 	for w := range h.watchers[topic] {
 		w.changed[topic] = true
 		if w.log != nil {
@@ -176,14 +154,4 @@ func (h *hub) signal(topic Topic, events []Event) {
 		default:
 		}
 	}
-}
-
-func (h *hub) close() {
-	h.mu.Lock()
-	listener := h.listener
-	h.mu.Unlock()
-	if listener != nil {
-		listener.Close()
-	}
-	h.done.Wait()
 }

@@ -1,6 +1,6 @@
 package store
 
-import "context"
+import "cmp"
 
 // Tree says where a run's git worktree is and what it started from.
 type Tree struct {
@@ -29,123 +29,46 @@ const (
 // Worktree is a run's own copy of its repository.
 type Worktree struct {
 	Tree
-	State TreeState `db:"state" json:"state"`
+	// BaseName is the base as a person named it, if one did.
+	BaseName string    `db:"base_name" json:"base_name,omitempty"`
+	State    TreeState `db:"state" json:"state"`
 	// Problem says why the last merge was refused, or the changes could not be read.
 	Problem string `db:"problem" json:"problem,omitempty"`
+	// Obstacle is set if the agent can put the Problem right.
+	Obstacle Obstacle `db:"obstacle" json:"obstacle,omitempty"`
+	// Target is the checkout's git branch, as it was last read.
+	Target string `db:"target" json:"target,omitempty"`
+	// Landing is how the last merge or discard was asked for.
+	Landing Landing `db:"landing" json:"-"`
+	// Landed and LandedWork are the last merge's Commit and Work. Leaving lasts from then until the folder is gone.
+	Landed     string `db:"landed" json:"landed,omitempty"`
+	LandedWork string `db:"landed_work" json:"-"`
+	Leaving    bool   `db:"leaving" json:"-"`
+	// Empty is true if the last merge had nothing to merge.
+	Empty bool `db:"empty" json:"empty,omitempty"`
+	// Title names the work that has gone on since the last merge.
+	Title string `db:"title" json:"-"`
 }
 
-// Change is one file's difference from the starting commit.
-type Change struct {
-	Path    string `json:"path"`
-	Status  string `json:"status"`
-	Added   int    `json:"added"`
-	Removed int    `json:"removed"`
-	// Diff is a unified diff; for a binary or huge file there is a Summary instead.
-	Diff    string `json:"diff,omitempty"`
-	Summary string `json:"summary,omitempty"`
-}
+// WorkTitle is what a worktree's commit and pull request are called unless a person says otherwise.
+func (s RunState) WorkTitle() string { return cmp.Or(s.Worktree.Title, s.Run.Title) }
 
 func (tx *txn) worktree(runID string) *Worktree {
 	var w Worktree
-	if !tx.get(&w, `SELECT repo, subdir, path, git_branch, base, state, problem FROM worktrees WHERE run_id = $1`, runID) {
+	if !tx.get(&w, `SELECT repo, subdir, path, git_branch, base, base_name, state, problem, target, landing, landed, landed_work, empty, leaving, title,
+		CASE WHEN problem <> '' AND state = 'open' THEN obstacle ELSE '' END AS obstacle FROM worktrees WHERE run_id = $1`, runID) {
 		return nil
 	}
 	return &w
 }
 
 func (tx *txn) checkWorktreeOpen(runID string) error {
-	if w := tx.worktree(runID); w != nil && w.State != TreeOpen {
+	switch w := tx.worktree(runID); {
+	case w == nil || w.State == TreeOpen:
+		return nil
+	case w.State == TreeMerging:
+		return Refuse(Conflict, "This run's worktree is being merged; wait for that. If it was cut off, merge it again.")
+	default:
 		return Refuse(Conflict, "This run cannot be continued, because its worktree is %s. Start a new run.", w.State)
 	}
-	return nil
-}
-
-// Changes returns a run's worktree diff as of its last turn's end.
-func (s *Store) Changes(ctx context.Context, runID string) ([]Change, error) {
-	found, err := list[List[Change]](ctx, s, `SELECT changes FROM worktrees WHERE run_id = $1`, clean(runID))
-	if len(found) == 0 {
-		return nil, err
-	}
-	return found[0], nil
-}
-
-// SaveChanges records a worktree's diff.
-func (s *Store) SaveChanges(ctx context.Context, runID string, changes []Change) error {
-	return s.change(ctx, func(tx *txn) error {
-		if _, err := tx.lockRun(runID); err != nil {
-			return err
-		}
-		if tx.exec(`UPDATE worktrees SET changes = $2, problem = '' WHERE run_id = $1 AND state IN ('open', 'merging') AND changes <> $2`,
-			runID, asJSON{changes}) > 0 {
-			tx.notify(TopicState(runID))
-		}
-		return nil
-	})
-}
-
-// MergeWorktree has a runner commit a run's changes and merge them into the checkout.
-func (s *Store) MergeWorktree(ctx context.Context, runID string) error {
-	return s.closeWorktree(ctx, runID, true, true)
-}
-
-// DiscardWorktree has a runner remove a run's worktree and its git branch.
-func (s *Store) DiscardWorktree(ctx context.Context, runID string) error {
-	return s.closeWorktree(ctx, runID, false, true)
-}
-
-// BeginClosingWorktree records a merge or discard for a caller that will carry it out itself.
-func (s *Store) BeginClosingWorktree(ctx context.Context, runID string, merge bool) error {
-	return s.closeWorktree(ctx, runID, merge, false)
-}
-
-func (s *Store) closeWorktree(ctx context.Context, runID string, merge, await bool) error {
-	intent, done := TreeDiscarding, TreeDiscarded
-	if merge {
-		intent, done = TreeMerging, TreeMerged
-	}
-	var job string
-	err := s.changeRun(ctx, runID, func(tx *txn, run Run) error {
-		switch w := tx.worktree(runID); {
-		case w == nil:
-			return Refuse(Conflict, "This run has no worktree.")
-		case w.State == done:
-			return nil
-		case w.State != TreeOpen && w.State != intent:
-			return Refuse(Conflict, "This run's worktree is already %s.", w.State)
-		case !run.Status.Ended():
-			return Refuse(Conflict, "This run is still active; wait for it to end, or stop it first.")
-		}
-		tx.exec(`UPDATE worktrees SET state = $2, problem = '' WHERE run_id = $1`, runID, intent)
-		job = tx.queueJob(run.Machine, JobCloseWorktree, RunJob{RunID: runID})
-		if await {
-			return tx.checkServed(run.Machine)
-		}
-		return nil
-	})
-	if err != nil || job == "" || !await {
-		return err
-	}
-	return s.awaitJob(ctx, job, nil)
-}
-
-// SettleWorktree records how a merge or discard went: merged, discarded, or
-// open again because of problem. The run's ticket follows.
-func (s *Store) SettleWorktree(ctx context.Context, runID string, state TreeState, problem string) error {
-	return s.changeRun(ctx, runID, func(tx *txn, _ Run) error {
-		if tx.exec(`UPDATE worktrees SET state = $2, problem = $3 WHERE run_id = $1 AND state IN ('merging', 'discarding')`,
-			runID, state, clean(problem)) == 0 {
-			return nil
-		}
-		switch state {
-		case TreeMerged:
-			tx.notice(runID, "The changes were merged.")
-			tx.closeTicket(runID, true)
-		case TreeDiscarded:
-			tx.notice(runID, "The changes were discarded.")
-			tx.closeTicket(runID, false)
-		default:
-			tx.notice(runID, problem)
-		}
-		return nil
-	})
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"operator/store"
+	"operator/store/transcript"
 )
 
 const timestamp = "Mon 2 Jan 2006 15:04:05 MST"
@@ -41,7 +42,9 @@ func duration(d time.Duration) string {
 }
 
 func countdown(d time.Duration) string {
-	d = max(d, 0)
+	if d = max(d, 0); d >= time.Hour {
+		return fmt.Sprintf("%dh %dm left", d/time.Hour, d%time.Hour/time.Minute)
+	}
 	return fmt.Sprintf("%d:%02d left", d/time.Minute, d%time.Minute/time.Second)
 }
 
@@ -55,7 +58,7 @@ func amount(n int64) string {
 	return fmt.Sprintf("%.1fM", float64(n)/1e6)
 }
 
-func tokens(u store.Usage) string {
+func tokens(u transcript.Usage) string {
 	if u.InputTokens+u.OutputTokens == 0 {
 		return ""
 	}
@@ -71,6 +74,13 @@ func cost(usd *float64) string {
 		return "<$0.01"
 	}
 	return fmt.Sprintf("$%.2f", *usd)
+}
+
+const leavesOutUnpriced = "leaves out turns with no price"
+
+// costOf is a run's cost, with what it leaves out.
+func costOf(run store.Run) string {
+	return cost(run.CostUSD) + when(run.CostPartial, " ("+leavesOutUnpriced+")")
 }
 
 func plural(n int, noun string) string {
@@ -113,32 +123,35 @@ func tone(s store.Status) string {
 	return "grey"
 }
 
-func requestTone(s store.RequestState) string {
+func requestTone(s transcript.RequestState) string {
 	switch s {
-	case store.StatePending:
+	case transcript.StatePending:
 		return "amber"
-	case store.StateAllowed:
+	case transcript.StateAllowed:
 		return "green"
-	case store.StateDenied:
+	case transcript.StateDenied:
 		return "red"
 	}
 	return "grey"
 }
 
 // verdict says how a request was settled, and by whom.
-func verdict(r store.RequestLine) (word, by string) {
+func verdict(r transcript.RequestLine) (word, by string) {
 	word = store.Status(r.State).Label()
-	if r.State == store.StateAllowed && r.Kind == store.AskQuestion {
+	if r.State == transcript.StateAllowed && r.Kind == transcript.AskQuestion {
 		word = "Answered"
 	}
 	if r.Automatic {
 		return word, "automatic: " + r.DecidedBy
 	}
+	if r.Decider != "" {
+		return word, r.Decider
+	}
 	return word, r.DecidedBy
 }
 
 func modeLabel(m store.Mode) string {
-	return map[store.Mode]string{store.ModeAsk: "Always ask", store.ModeEdits: "Allow file edits", store.ModeAll: "Auto-allow all"}[m]
+	return map[store.Mode]string{store.ModeAsk: "Always ask", store.ModeEdits: "Allow file edits", store.ModeSandbox: "Sandbox", store.ModeAll: "Auto-allow all"}[m]
 }
 
 // caveat is what a person must know about a tool before trusting it.

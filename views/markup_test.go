@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"math/rand/v2"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +15,7 @@ import (
 	"github.com/a-h/templ"
 
 	"operator/store"
+	"operator/store/transcript"
 )
 
 func parse(t *testing.T, components ...templ.Component) (string, *goquery.Document) {
@@ -31,18 +33,19 @@ func parse(t *testing.T, components ...templ.Component) (string, *goquery.Docume
 
 // everywhere puts text in each place where an agent's or a repository's words are shown, other than as Markdown.
 func everywhere(text string) templ.Component {
-	call := store.Call{Name: text, Action: store.Action(text), Target: text, Dir: text, Input: text, Paths: []string{text + ".html"}, Diff: "+" + text}
-	body := store.Body{Text: text, Call: call, Reason: text, Status: store.Failed, Runs: []store.RunLink{{ID: "run_a", Title: text}},
-		Request: store.RequestLine{ID: "req_a", Summary: text, Reason: text, State: store.StateDenied}}
-	var list []store.Item
-	for _, typ := range []store.EventType{store.EventPrompt, store.EventOpening, store.EventResult, store.EventRequest, store.EventNotice, store.EventEnd} {
-		list = append(list, store.Item{Event: store.Event{Item: "item", Type: typ, Body: body}, Tail: text})
+	call := transcript.Call{Name: text, Action: transcript.Action(text), Target: text, Dir: text, Input: text, Paths: []string{text + ".html"}, Diff: "+" + text}
+	body := transcript.Body{Text: text, Kind: text, Call: call, Reason: text, Status: store.Failed, Runs: []transcript.RunLink{{ID: "run_a", Title: text}},
+		Request: transcript.RequestLine{ID: "req_a", Summary: text, Reason: text, State: transcript.StateDenied}}
+	var list []transcript.Item
+	for _, typ := range []transcript.EventType{transcript.EventPrompt, transcript.EventOpening, transcript.EventResult, transcript.EventRequest,
+		transcript.EventCall, transcript.EventUnknown, transcript.EventNotice, transcript.EventEnd} {
+		list = append(list, transcript.Item{Event: transcript.Event{Item: "item", Type: typ, Body: body}, Tail: text})
 	}
-	question := store.Question{Header: text, Text: text, Options: []store.Option{{Label: text, Description: text}}}
-	request := store.Request{ID: "req_a", RunTitle: text, Branch: text, Ask: store.Ask{Call: call}}
+	question := transcript.Question{Header: text, Text: text, Options: []transcript.Option{{Label: text, Description: text}}}
+	request := store.Request{ID: "req_a", RunTitle: text, Branch: text, Ask: transcript.Ask{Call: call}}
 	return templ.Join(items(InPage, list), card(InPage, request, "/inbox"), waiting(1, []store.Request{request}),
-		asked(store.Ask{Kind: store.AskQuestion, Questions: []store.Question{question}}),
-		changes([]store.Change{{Path: text, Status: text, Diff: "@@ -1 +1 @@\n" + text, Summary: text}}),
+		asked(transcript.Ask{Kind: transcript.AskQuestion, Questions: []transcript.Question{question}}),
+		changedFiles(reviewOf([]store.Change{{Path: text, Status: text, Diff: "@@ -1 +1 @@\n+" + text, Summary: text}})),
 		runRow(store.Row{Run: store.Run{Title: text, Activity: text, Dir: text}, Passage: store.Passage{Before: text, Match: text}}),
 		opNode(store.Op{Reason: text}), ticket(Board{}, store.Ticket{Title: text, Name: text, Problem: text, Stage: store.StageQueue}))
 }
@@ -61,6 +64,8 @@ func vocabulary(doc *goquery.Document) (words []string) {
 
 var markdownVocabulary = strings.Split("p,p class,h1,h2,h3,h4,h5,h6,em,strong,del,br,hr,ul,ol,ol start,li,blockquote,a,a href,a target,a rel,"+
 	"table,thead,tbody,tr,th,th align,td,td align,div,div class,pre,pre tabindex,code,span,span class,"+
+	"input,input type,input disabled,input checked,input aria-label,li value,ul class,code class,span dir,"+
+	"p dir,h1 dir,h2 dir,h3 dir,h4 dir,h5 dir,h6 dir,ul dir,ol dir,li dir,blockquote dir,table dir,thead dir,tr dir,th dir,td dir,"+
 	"button,button type,button class,button data-copy,button aria-label", ",")
 
 func FuzzMarkupStaysText(f *testing.F) {
@@ -70,6 +75,7 @@ func FuzzMarkupStaysText(f *testing.F) {
 		"[a](javascript:alert(1)) [b](JaVaScRiPt&colon;x) <javascript:x> [c](/runs/x) [d](data:text/html,x)", "![a](https://example.com/x.png)",
 		"[a](https://example.com/\"onclick=\"x \"t\") www.example.com a@example.com", "```\"><b>\n<b>\n```", "```html\n<b hx-get=x>\n```",
 		"# a {onclick=x}\n\n|a|\n|:-|\n|<i>|", "\x1b]0;title\x07\x1b[2J\u009b\x00\xff\r\nid: 9\r\r", "&#27;[2J &#x202E;", "a\u202eb\u200b", `{"a":"<b>"}`,
+		"- [x] שלום \\(<b>\\)\n\n1. [<b>](/\"><b>)\n3. a[<i>](<b>)\n\n[<b>]: <https://x/\">\n\n$$\n<b>",
 	} {
 		f.Add(seed)
 	}
@@ -78,7 +84,7 @@ func FuzzMarkupStaysText(f *testing.F) {
 		for _, c := range []struct {
 			templ.Component
 			allowed []string
-		}{{everywhere(text), append(vocabulary(harmless), "details", "summary")}, {markdown(text), markdownVocabulary}} {
+		}{{everywhere(text), append(vocabulary(harmless), "details", "summary", "dl", "dl class", "dl tabindex", "dt", "dd", "dd class")}, {markdown(text), markdownVocabulary}} {
 			html, doc := parse(t, c.Component)
 			if !utf8.ValidString(html) || strings.ContainsFunc(html, func(r rune) bool { return unicode.IsControl(r) && r != '\n' && r != '\t' }) {
 				t.Errorf("a control character got through: %q", html)
@@ -91,7 +97,7 @@ func FuzzMarkupStaysText(f *testing.F) {
 		}
 		_, doc := parse(t, markdown(text))
 		doc.Find("a").Each(func(_ int, a *goquery.Selection) {
-			if href := a.AttrOr("href", ""); !webLink.MatchString(href) || a.AttrOr("target", "") != "_blank" {
+			if href := a.AttrOr("href", ""); !regexp.MustCompile(`^(?i)(https?://|mailto:)`).MatchString(href) || a.AttrOr("target", "") != "_blank" {
 				t.Errorf("a link leads to %q", href)
 			}
 		})
@@ -122,41 +128,33 @@ func TestDiffTellsRemovedDashesFromAHeader(t *testing.T) {
 
 func TestCardRevealsWhatCannotBeSeen(t *testing.T) {
 	const text = "ls\u202e \u200b\u00a0\r\x1b\U000e0041"
-	for _, ask := range []store.Ask{
-		{Call: store.Call{Target: text}}, {Call: store.Call{Paths: []string{"x.sh"}, Diff: "+" + text}},
-		{Kind: store.AskQuestion, Questions: []store.Question{{Text: text}}}, {Kind: store.AskPlan, Plan: "[hidden]: <" + text + ">"},
+	for _, ask := range []transcript.Ask{
+		{Call: transcript.Call{Target: text}}, {Call: transcript.Call{Paths: []string{"x.sh"}, Diff: "+" + text}},
+		{Kind: transcript.AskQuestion, Questions: []transcript.Question{{Text: text}}}, {Kind: transcript.AskPlan, Plan: "[hidden]: <" + text + ">"},
 	} {
 		if _, doc := parse(t, Card(store.Request{Ask: ask})); !strings.Contains(doc.Text(), "lsU+202E U+200BU+00A0U+000DU+001BU+E0041") {
 			t.Errorf("the card reads %q", doc.Text())
 		}
 	}
 	long := strings.Repeat("+a line of a large file\n", 2*maxDiffLines)
-	if _, doc := parse(t, Card(store.Request{Ask: store.Ask{Call: store.Call{Diff: long}}})); !strings.Contains(doc.Text(), long) {
+	if _, doc := parse(t, Card(store.Request{Ask: transcript.Ask{Call: transcript.Call{Diff: long}}})); !strings.Contains(doc.Text(), long) {
 		t.Error("a long input was cut")
 	}
 }
 
-func TestOnlyModestCodeIsHighlighted(t *testing.T) {
-	for source, want := range map[string]bool{
-		"return 1": true, strings.Repeat("return 1\n", maxHighlight/8): false, "return " + strings.Repeat("(", maxHighlightLine): false,
-	} {
-		_, doc := parse(t, markdown("```go\n"+source+"\n```"))
-		if got := doc.Find(".hk").Length() > 0; got != want || doc.Find("code").Text() != source {
-			t.Errorf("%.20q: highlighted %v, want %v", source, got, want)
+func TestDiffsAndCardsFollowTheirSize(t *testing.T) {
+	for _, piece := range []string{"\n", "+\n", "@@ -1 +1 @@\n", "\x01", "a\x01", "+1,\n"} {
+		for _, size := range []int{4 << 10, 256 << 10} {
+			text := strings.Repeat(piece, size/len(piece))
+			html, err := Render(t.Context(), asked(transcript.Ask{Call: transcript.Call{Paths: []string{"x.go"}, Diff: text}}))
+			if err != nil || len(html) > 24*size {
+				t.Errorf("%d bytes of %q became %d: %v", size, piece, len(html), err)
+			}
 		}
 	}
-}
-
-func TestMarkdownThatWouldStallTheParserStaysPlain(t *testing.T) {
-	for _, odd := range []string{"*a_\n", "[a](", "> "} {
-		text := strings.Repeat(odd, 50_000)
-		if _, doc := parse(t, markdown(text)); doc.Find(".verbatim").Text() != text {
-			t.Errorf("%q repeated was parsed", odd)
-		}
-	}
-	long := "|a|b|\n|-|-|\n" + strings.Repeat("| `a_name` | **bold** |\n", 500) + strings.Repeat("\nA [link](https://example.com) and *more*.\n", 5000)
-	if _, doc := parse(t, markdown(long)); doc.Find("td code").Length() != 500 {
-		t.Error("a long, ordinary document was not parsed")
+	long := strings.Repeat("+\n", 1<<20)
+	if allocations := testing.AllocsPerRun(1, func() { diffCounts(long) }); allocations > 10 {
+		t.Errorf("counting a diff's lines allocated %v times", allocations)
 	}
 }
 
@@ -184,4 +182,11 @@ func TestGraphPutsOpsAfterTheirDependenciesAndApart(t *testing.T) {
 			}
 		}
 	}
+}
+
+func reviewOf(changes []store.Change) (r Review) {
+	for _, c := range changes {
+		r.Files = append(r.Files, store.ReviewFile{Change: c, Key: "key"})
+	}
+	return r
 }

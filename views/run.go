@@ -18,8 +18,10 @@ const (
 type RunDetail struct {
 	Thread
 	View string
-	// Changes is read only for ViewChanges.
+	// Review and Changes, which are all of them, are read only for ViewChanges.
+	Review  Review
 	Changes []store.Change
+	Rivals  store.Rivals
 	// Accepted is the follow-up that this browser has just sent.
 	Accepted string
 	// Still keeps a browser without JavaScript from reloading.
@@ -29,29 +31,33 @@ type RunDetail struct {
 // Page returns the run's page.
 func (d RunDetail) Page() Page {
 	return Page{Name: "fleet", Title: d.Run.Title, Body: runDetail(d), Regions: d.Regions(), Refresh: d.refresh(),
-		Live: Query("page", "run", "run", d.Run.ID, "branch", d.BranchID, "view", d.View, "past", when(d.Past, "true"))}
+		Live: Query("page", "run", "run", d.Run.ID, "branch", d.BranchID, "view", d.View, "changes", d.Review.scope(), "path", d.Review.Chosen.Key, "past", when(d.Past, "true"))}
 }
 
 // Regions are the parts of the page that follow the run's state.
 func (d RunDetail) Regions() []Region {
 	regions := []Region{{"p-head", runHead(d)}}
 	if !d.Run.Kind.IsFlow() {
-		regions = append(regions, Region{"p-permissions", modeSelect(d.Run.Permissions)})
+		regions = append(regions, Region{"p-next-mode", modeSelect(d.Thread)})
 	}
-	if d.View == ViewChanges {
-		return append(regions, Region{"p-review", review(d)}, Region{"p-changes", changes(d.Changes)})
+	switch regions = append(regions, d.regions()...); {
+	case d.View == ViewChanges:
+		regions = append(regions, d.reviewRegions()...)
+	case d.Run.Kind.IsFlow():
+		regions = append(regions, Region{"p-facts", runFacts(d)}, Region{"p-graph", flowGraph(d)})
+	default:
+		regions = append(regions, Region{"p-facts", runFacts(d)})
 	}
-	regions = append(append(regions, d.regions()...), Region{"p-facts", runFacts(d)})
 	if d.Run.Kind.IsFlow() {
-		return append(regions, Region{"p-graph", flowGraph(d)})
+		return regions
 	}
-	return append(regions, Region{"p-branch", branchSelect(d)}, Region{"p-buttons", continueButtons(d)})
+	return append(append(regions, d.composerRegions()...), Region{"p-branch", branchSelect(d)}, Region{"p-buttons", continueButtons(d)})
 }
 
 // refresh is slow while a card waits, since a reload would take away a half-typed answer.
 func (d RunDetail) refresh() int {
 	switch {
-	case d.Still || d.Past || d.Run.Status.Ended():
+	case d.Still || d.Review.Line > 0 || d.Past || d.Run.Status.Ended():
 		return 0
 	case d.Run.Status == store.AwaitingInput || d.Run.Status == store.Paused:
 		return 60
@@ -74,6 +80,14 @@ func (d RunDetail) contextGone() bool {
 
 func (d RunDetail) reviewable() bool {
 	return d.Worktree != nil && d.Worktree.State == store.TreeOpen && d.Run.Status.Ended()
+}
+
+// revisable holds while comments can be sent. A flow's planner takes them once the flow has ended.
+func (d RunDetail) revisable() bool {
+	if d.Run.Kind.IsFlow() {
+		return d.Run.Status.Ended() && d.Run.Pruned == "" && !d.Review.Closed
+	}
+	return d.CannotContinue == ""
 }
 
 // relative shortens a path inside the run's project.

@@ -80,11 +80,11 @@ func runAction(ctx context.Context, runID, action string) string {
 	return URL(ctx, "/runs/"+runID+"/"+action)
 }
 
-// Render returns the HTML of components, made Printable.
+// Render returns the HTML of components, made Printable and fitted to the Audience.
 func Render(ctx context.Context, components ...templ.Component) (string, error) {
 	var html bytes.Buffer
-	err := templ.Join(components...).Render(ctx, &html)
-	return Printable(html.String()), err
+	err := templ.Join(components...).Render(WithBudget(ctx), &html)
+	return audience(ctx).withhold(Printable(html.String())), err
 }
 
 // Printable replaces control characters other than tab and line feed. curl

@@ -9,11 +9,15 @@ import (
 	"sync"
 
 	"github.com/coder/acp-go-sdk"
+	"github.com/google/uuid"
 )
 
 // DenyReason is the _meta key by which the agent says, among its capabilities,
 // that it reads the reason for a denial under the same key of the answer.
 const DenyReason = "operator/denyReason"
+
+// SoFar is the _meta key of a usage update that holds the prompt's usage so far.
+const SoFar = "operator/usage"
 
 type server struct {
 	conn *acp.Connection
@@ -50,6 +54,8 @@ type params struct {
 	SessionID acp.SessionId      `json:"sessionId"`
 	Cwd       string             `json:"cwd"`
 	Prompt    []acp.ContentBlock `json:"prompt"`
+	ConfigID  string             `json:"configId"`
+	Value     string             `json:"value"`
 }
 
 func (s *server) handle(ctx context.Context, method string, raw json.RawMessage) (any, *acp.RequestError) {
@@ -63,16 +69,23 @@ func (s *server) handle(ctx context.Context, method string, raw json.RawMessage)
 	switch method {
 	case acp.AgentMethodInitialize:
 		result = acp.InitializeResponse{
-			ProtocolVersion:   acp.ProtocolVersionNumber,
-			AgentCapabilities: acp.AgentCapabilities{LoadSession: true, Meta: acp.Meta{DenyReason: json.RawMessage("true")}},
+			ProtocolVersion: acp.ProtocolVersionNumber,
+			AgentCapabilities: acp.AgentCapabilities{
+				LoadSession: true, PromptCapabilities: acp.PromptCapabilities{Image: true}, Meta: acp.Meta{DenyReason: json.RawMessage("true")},
+			},
 		}
 	case acp.AgentMethodSessionNew:
-		var id acp.SessionId
-		if id, err = createSession(); err == nil {
-			result, err = acp.NewSessionResponse{SessionId: id}, s.load(id, p.Cwd)
+		var created *session
+		if created, err = newSession(acp.SessionId(uuid.NewString()), p.Cwd); err == nil {
+			result = acp.NewSessionResponse{SessionId: created.id, ConfigOptions: s.open(ctx, created)}
 		}
 	case acp.AgentMethodSessionLoad:
-		result, err = acp.LoadSessionResponse{}, s.load(p.SessionID, p.Cwd)
+		var loaded *session
+		if loaded, err = loadSession(p.SessionID, p.Cwd); err == nil {
+			result = acp.LoadSessionResponse{ConfigOptions: s.open(ctx, loaded)}
+		}
+	case acp.AgentMethodSessionSetConfigOption:
+		result, err = s.configure(p)
 	case acp.AgentMethodSessionPrompt:
 		result, err = s.prompt(ctx, p)
 	case acp.AgentMethodSessionCancel:
@@ -88,15 +101,18 @@ func (s *server) handle(ctx context.Context, method string, raw json.RawMessage)
 	return result, nil
 }
 
-func (s *server) load(id acp.SessionId, dir string) error {
-	session, err := loadSession(id, dir)
-	if err != nil {
-		return err
-	}
+// open takes a session into use, and returns its options.
+func (s *server) open(ctx context.Context, session *session) []acp.SessionConfigOption {
+	s.update(ctx, session.id, acp.SessionUpdate{AvailableCommandsUpdate: &acp.SessionAvailableCommandsUpdate{AvailableCommands: commands}})
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.sessions[id] = session
-	return nil
+	s.sessions[session.id] = session
+	return session.options()
+}
+
+// update fails only when the client is gone, which also ends the turn's context.
+func (s *server) update(ctx context.Context, id acp.SessionId, update acp.SessionUpdate) {
+	_ = s.conn.SendNotification(context.WithoutCancel(ctx), acp.ClientMethodSessionUpdate, acp.SessionNotification{SessionId: id, Update: update})
 }
 
 func (s *server) find(id acp.SessionId) (*session, error) {

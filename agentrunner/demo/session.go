@@ -22,9 +22,14 @@ type session struct {
 	dir  string
 	file string
 
-	// turn is held for the whole of a turn, and guards past.
+	// turn is held for the whole of a turn, and guards what follows.
 	turn sync.Mutex
 	past script.History
+	settings
+	// ids numbers messages and tool calls.
+	ids int
+	// saved is true once the session has a file, which its first prompt makes.
+	saved bool
 
 	mu     sync.Mutex
 	cancel context.CancelFunc
@@ -35,6 +40,7 @@ type entry struct {
 	Session acp.SessionId `json:"session,omitempty"`
 	Prompt  string        `json:"prompt,omitempty"`
 	Answer  string        `json:"answer,omitempty"`
+	Compact bool          `json:"compact,omitempty"`
 }
 
 // SessionFile returns where the agent keeps a session, in the given environment.
@@ -56,30 +62,23 @@ func missingSession(id acp.SessionId) error {
 	return fmt.Errorf("no session found with id %q", id)
 }
 
-func createSession() (acp.SessionId, error) {
-	id := uuid.NewString()
-	file, err := SessionFile(id, os.Getenv)
-	if err != nil {
-		return "", err
-	}
-	if err := os.MkdirAll(filepath.Dir(file), 0o700); err != nil {
-		return "", err
-	}
-	return acp.SessionId(id), appendEntry(file, entry{Session: acp.SessionId(id)})
+func newSession(id acp.SessionId, dir string) (*session, error) {
+	file, err := SessionFile(string(id), os.Getenv)
+	return &session{id: id, dir: dir, file: file, settings: settings{modes[0], models[0], efforts[0]}, cancel: func() {}}, err
 }
 
 func loadSession(id acp.SessionId, dir string) (*session, error) {
-	file, err := SessionFile(string(id), os.Getenv)
+	s, err := newSession(id, dir)
 	if err != nil {
 		return nil, err
 	}
-	data, err := os.ReadFile(file)
+	data, err := os.ReadFile(s.file)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, missingSession(id)
 	} else if err != nil {
 		return nil, err
 	}
-	s := &session{id: id, dir: dir, file: file, cancel: func() {}}
+	s.saved = true
 	for line := range bytes.Lines(data) {
 		// A crash can leave a line unfinished; the rest still counts.
 		var e entry
@@ -94,12 +93,21 @@ func (s *session) remember(e entry) {
 	if e.Prompt != "" {
 		s.past.Prompts = append(s.past.Prompts, e.Prompt)
 	}
+	if e.Compact {
+		s.past.Prompts = s.past.Prompts[max(len(s.past.Prompts)-1, 0):]
+	}
 	if e.Answer != "" {
 		s.past.Answer = e.Answer
 	}
 }
 
 func (s *session) record(e entry) error {
+	if !s.saved {
+		if err := errors.Join(os.MkdirAll(filepath.Dir(s.file), 0o700), appendEntry(s.file, entry{Session: s.id})); err != nil {
+			return err
+		}
+		s.saved = true
+	}
 	s.remember(e)
 	return appendEntry(s.file, e)
 }

@@ -16,6 +16,12 @@ import (
 // maxText bounds the file that a diff shows and the output kept of a command.
 const maxText = 4 << 20
 
+// The protocol sends a command's whole output each time, so only its beginning is shown live.
+const (
+	maxLive       = 16 << 10
+	maxLiveWrites = 200
+)
+
 func (t *turn) write(ctx context.Context, name, text string) error {
 	path := filepath.Clean(name)
 	if !filepath.IsAbs(path) {
@@ -42,7 +48,9 @@ func (t *turn) run(ctx context.Context, command string) error {
 	call := acp.StartToolCall(acp.ToolCallId(t.nextID()), command, acp.WithStartName("run"),
 		acp.WithStartKind(acp.ToolKindExecute), acp.WithStartRawInput(map[string]string{"command": command}))
 	return t.use(ctx, call, "Ran the command.", func() (string, error) {
-		var output boundedOutput
+		output := boundedOutput{show: func(text string) {
+			t.progress(ctx, call.ToolCall.ToolCallId, acp.ToolCallStatusInProgress, text)
+		}}
 		cmd := exec.CommandContext(ctx, "/bin/sh", "-c", command)
 		cmd.Dir, cmd.Stdout, cmd.Stderr = t.session.dir, &output, &output
 		// A child left in the background would otherwise hold the output open.
@@ -59,7 +67,7 @@ func (t *turn) run(ctx context.Context, command string) error {
 func (t *turn) use(ctx context.Context, call acp.SessionUpdate, done string, do func() (string, error)) error {
 	id := call.ToolCall.ToolCallId
 	t.update(ctx, call)
-	answer, err := acp.SendRequest[acp.RequestPermissionResponse](t.conn, ctx, acp.ClientMethodSessionRequestPermission,
+	answer, err := acp.SendRequest[acp.RequestPermissionResponse](t.server.conn, ctx, acp.ClientMethodSessionRequestPermission,
 		acp.RequestPermissionRequest{
 			SessionId: t.session.id,
 			ToolCall:  acp.ToolCallUpdate{ToolCallId: id},
@@ -75,7 +83,7 @@ func (t *turn) use(ctx context.Context, call acp.SessionUpdate, done string, do 
 		var reason string
 		_ = json.Unmarshal(answer.Meta[DenyReason], &reason)
 		text := strings.TrimSpace("That was not allowed. " + reason)
-		t.finish(ctx, id, acp.ToolCallStatusFailed, text)
+		t.progress(ctx, id, acp.ToolCallStatusFailed, text)
 		return t.say(ctx, text)
 	}
 	output, err := do()
@@ -83,14 +91,14 @@ func (t *turn) use(ctx context.Context, call acp.SessionUpdate, done string, do 
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err != nil:
-		t.finish(ctx, id, acp.ToolCallStatusFailed, output+err.Error())
+		t.progress(ctx, id, acp.ToolCallStatusFailed, output+err.Error())
 		return t.say(ctx, "That failed: "+err.Error())
 	}
-	t.finish(ctx, id, acp.ToolCallStatusCompleted, output)
+	t.progress(ctx, id, acp.ToolCallStatusCompleted, output)
 	return t.say(ctx, done)
 }
 
-func (t *turn) finish(ctx context.Context, id acp.ToolCallId, status acp.ToolCallStatus, output string) {
+func (t *turn) progress(ctx context.Context, id acp.ToolCallId, status acp.ToolCallStatus, output string) {
 	t.update(ctx, acp.UpdateToolCall(id, acp.WithUpdateStatus(status),
 		acp.WithUpdateContent([]acp.ToolCallContent{acp.ToolContent(acp.TextBlock(output))})))
 }
@@ -99,12 +107,18 @@ func (t *turn) finish(ctx context.Context, id acp.ToolCallId, status acp.ToolCal
 type boundedOutput struct {
 	kept    []byte
 	dropped int
+	// show is given all of the output so far, while that is short.
+	show   func(string)
+	writes int
 }
 
 func (b *boundedOutput) Write(p []byte) (int, error) {
 	n := min(len(p), maxText-len(b.kept))
 	b.kept = append(b.kept, p[:n]...)
 	b.dropped += len(p) - n
+	if b.writes++; len(b.kept) <= maxLive && b.writes <= maxLiveWrites {
+		b.show(string(b.kept))
+	}
 	return len(p), nil
 }
 

@@ -1,10 +1,16 @@
 package demo
 
 import (
+	"cmp"
 	"context"
+	"encoding/base64"
+	"encoding/json"
 	"errors"
+	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/coder/acp-go-sdk"
 
@@ -13,13 +19,18 @@ import (
 
 // turn carries out the steps of one prompt.
 type turn struct {
-	conn    *acp.Connection
+	server  *server
 	session *session
-	// ids numbers messages and tool calls.
-	ids    int
-	answer string
-	output int
+	answer  string
+	output  int
+	// reported is when the usage was last sent.
+	reported time.Time
 }
+
+const (
+	reportInterval = time.Second
+	contextSize    = 1 << 20
+)
 
 func (s *server) prompt(ctx context.Context, p params) (acp.PromptResponse, error) {
 	s.turns.RLock()
@@ -33,18 +44,12 @@ func (s *server) prompt(ctx context.Context, p params) (acp.PromptResponse, erro
 	ctx = session.begin(ctx)
 	defer session.stop()
 
-	// Blocks before the last are instructions, which a script cannot follow.
-	var prompt string
-	for _, block := range p.Prompt {
-		if block.Text != nil {
-			prompt = block.Text.Text
-		}
-	}
-	steps := script.Parse(prompt, session.past)
-	if err := session.record(entry{Prompt: prompt}); err != nil {
+	t := &turn{server: s, session: session}
+	steps, err := t.read(ctx, p.Prompt)
+	if err != nil {
 		return acp.PromptResponse{}, err
 	}
-	t := &turn{conn: s.conn, session: session}
+	t.report(ctx)
 	for _, step := range steps {
 		if err = t.do(ctx, step); err != nil {
 			break
@@ -57,6 +62,53 @@ func (s *server) prompt(ctx context.Context, p params) (acp.PromptResponse, erro
 	return response, errors.Join(err, session.record(entry{Answer: t.answer}))
 }
 
+// read records a prompt and returns its steps, or carries out a command.
+func (t *turn) read(ctx context.Context, blocks []acp.ContentBlock) (steps []script.Step, err error) {
+	reply := func(format string, args ...any) script.Step {
+		return script.Step{Kind: script.Reply, Text: fmt.Sprintf(format, args...)}
+	}
+	s, prompt := t.session, ""
+	if len(blocks) > 0 && blocks[0].Text != nil {
+		switch name, _, _ := strings.Cut(blocks[0].Text.Text, " "); name {
+		case "/status":
+			return []script.Step{reply("Model %s, effort %s, mode %s.", s.model, s.effort, s.mode)}, nil
+		case "/compact":
+			t.update(ctx, acp.SessionUpdate{CompactionUpdate: &acp.SessionCompactionUpdate{CompactionId: acp.CompactionId(t.nextID()), Status: acp.CompactionStatusCompleted}})
+			return nil, s.record(entry{Compact: true})
+		}
+	}
+	for _, block := range blocks {
+		if block.Text != nil { // those before the last are instructions, which a script cannot follow
+			prompt = block.Text.Text
+		} else if block.Image != nil {
+			data, _ := base64.StdEncoding.DecodeString(block.Image.Data)
+			steps = append(steps, reply("I was shown an %s of %d bytes.", block.Image.MimeType, len(data)))
+		}
+	}
+	for _, step := range script.Parse(prompt, s.past) {
+		if s.mode == "plan" && (step.Kind == script.Write || step.Kind == script.Run) {
+			step = reply("Outside plan mode I would %s `%s`.", step.Kind, cmp.Or(step.Name, step.Text))
+		}
+		steps = append(steps, step)
+	}
+	return steps, s.record(entry{Prompt: prompt})
+}
+
+// plan sends a to-do list. An item is done after "[x] " and under way after "[>] ".
+func (t *turn) plan(ctx context.Context, list string) {
+	var entries []acp.PlanEntry
+	for item := range strings.SplitSeq(list, ";") {
+		entry := acp.PlanEntry{Content: strings.TrimSpace(item), Priority: acp.PlanEntryPriorityMedium, Status: acp.PlanEntryStatusPending}
+		if text, ok := strings.CutPrefix(entry.Content, "[x] "); ok {
+			entry.Content, entry.Status = text, acp.PlanEntryStatusCompleted
+		} else if text, ok := strings.CutPrefix(entry.Content, "[>] "); ok {
+			entry.Content, entry.Status = text, acp.PlanEntryStatusInProgress
+		}
+		entries = append(entries, entry)
+	}
+	t.update(ctx, acp.UpdatePlan(entries...))
+}
+
 func (t *turn) do(ctx context.Context, step script.Step) error {
 	switch step.Kind {
 	case script.Reply, script.Slow, script.Stamp:
@@ -65,6 +117,13 @@ func (t *turn) do(ctx context.Context, step script.Step) error {
 		return t.write(ctx, step.Name, step.Text)
 	case script.Run:
 		return t.run(ctx, step.Text)
+	case script.Todo:
+		t.plan(ctx, step.Text)
+		return nil
+	case script.Limit:
+		return fmt.Errorf("the demo's usage limit will reset after %s", step.Interval)
+	case script.Status:
+		return errors.New(http.StatusText(step.Code))
 	case script.Fail:
 		return errors.New(step.Text)
 	}
@@ -84,21 +143,30 @@ func (t *turn) stream(ctx context.Context, step script.Step) error {
 		update := acp.UpdateAgentMessageText(piece)
 		update.AgentMessageChunk.MessageId = &id
 		t.update(ctx, update)
+		if t.output += len(piece); time.Since(t.reported) >= reportInterval {
+			t.report(ctx)
+		}
 	})
 	t.answer = text.String()
-	t.output += text.Len()
+	t.report(ctx)
 	return err
 }
 
-// update fails only when the client is gone, which also ends the turn's context.
 func (t *turn) update(ctx context.Context, update acp.SessionUpdate) {
-	_ = t.conn.SendNotification(context.WithoutCancel(ctx), acp.ClientMethodSessionUpdate,
-		acp.SessionNotification{SessionId: t.session.id, Update: update})
+	t.server.update(ctx, t.session.id, update)
 }
 
 func (t *turn) nextID() string {
-	t.ids++
-	return strconv.Itoa(t.ids)
+	t.session.ids++
+	return strconv.Itoa(t.session.ids)
+}
+
+// report tells the usage so far, which a turn that is cut short never returns.
+func (t *turn) report(ctx context.Context) {
+	usage := t.usage()
+	exact, _ := json.Marshal(usage)
+	t.update(ctx, acp.SessionUpdate{UsageUpdate: &acp.SessionUsageUpdate{Used: usage.TotalTokens, Size: contextSize, Meta: acp.Meta{SoFar: exact}}})
+	t.reported = time.Now()
 }
 
 // usage counts four bytes as a token. As with a model, the input is the whole session.

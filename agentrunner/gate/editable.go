@@ -9,38 +9,50 @@ import (
 	"strings"
 	"syscall"
 	"unicode"
+
+	"operator/store/transcript"
 )
 
-// Editable reports whether the permission mode edits covers writing to all of
-// paths, which are absolute or relative to dir. Each must be an ordinary file,
-// present or new, that lies inside dir once symlinks are resolved, has no
-// dot-name below dir, and is not in a protected folder.
-func Editable(dir string, paths []string, protected ...string) bool {
-	root, err := filepath.EvalSymlinks(dir)
-	if err != nil || !filepath.IsAbs(dir) || len(paths) == 0 {
+// Editable reports whether the permission mode edits covers a call: each of its paths
+// is a plain file below the agent's directory, with no dot-name on the way.
+func Editable(call transcript.Call, p Policy) bool {
+	if call.Action != transcript.ActionEdit || p.Remote || len(call.Paths) == 0 {
 		return false
 	}
-	guarded := guardedPaths(protected)
-	for _, path := range paths {
-		if ambiguous(path) {
-			return false
-		}
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(dir, path)
-		}
-		target, ok := resolve(filepath.Clean(path))
-		if !ok || !visibleBelow(root, target) || !ordinary(target) {
-			return false
-		}
+	root, err := filepath.EvalSymlinks(p.Dir)
+	return call.Own || err == nil && !slices.ContainsFunc(call.Paths, func(name string) bool {
+		spelled, target, ok := p.plainFile(name)
 		// The name counts as well as the target: .env may be a link to a plain name.
-		if !visibleBelow(dir, path) && !visibleBelow(root, path) {
-			return false
-		}
-		if slices.ContainsFunc(guarded, func(g string) bool { return within(g, target) }) {
-			return false
-		}
+		return !ok || !visibleBelow(root, target) || !visibleBelow(p.Dir, spelled) && !visibleBelow(root, spelled)
+	})
+}
+
+// editCoveredBy returns a test of whether a rule's pattern grants an edit of a file.
+// A dot-name is covered only by a rule that spells it out, and settings by none.
+func (p Policy) editCoveredBy(name string) func(pattern string) bool {
+	spelled, target, ok := p.plainFile(name)
+	return func(pattern string) bool {
+		return ok && !slices.ContainsFunc([]string{spelled, target}, func(path string) bool {
+			base := ""
+			if inside(p.Root, path) {
+				base = p.Root
+			}
+			return !p.covers(pattern, path, false) || settings(base, path) ||
+				slices.ContainsFunc(strings.Split(strings.TrimPrefix(path, base), "/"), func(name string) bool {
+					return strings.HasPrefix(name, ".") && !slices.Contains(strings.Split(pattern, "/"), name)
+				})
+		})
 	}
-	return true
+}
+
+// plainFile returns a path as it is spelled and where it leads, if that is an ordinary file, present or new, and not protected.
+func (p Policy) plainFile(name string) (spelled, target string, ok bool) {
+	if p.Remote || ambiguous(name) {
+		return "", "", false
+	}
+	spelled = absolute(p.Dir, name)
+	target, ok = resolve(spelled)
+	return spelled, target, ok && ordinary(target) && !slices.ContainsFunc(p.Protected, func(path string) bool { return within(path, target) })
 }
 
 // ambiguous reports whether an agent might take path for another file than we
@@ -49,17 +61,6 @@ func ambiguous(path string) bool {
 	return path == "" || path != strings.TrimSpace(path) || path[0] == '~' ||
 		slices.Contains(strings.Split(path, "/"), "..") ||
 		strings.ContainsFunc(path, func(r rune) bool { return !unicode.IsPrint(r) })
-}
-
-// resolve follows the symlinks in as much of a clean path as exists. It fails
-// at a dangling one.
-func resolve(path string) (string, bool) {
-	if _, err := os.Lstat(path); errors.Is(err, fs.ErrNotExist) && path != filepath.Dir(path) {
-		parent, ok := resolve(filepath.Dir(path))
-		return filepath.Join(parent, filepath.Base(path)), ok
-	}
-	resolved, err := filepath.EvalSymlinks(path)
-	return resolved, err == nil
 }
 
 // visibleBelow reports whether path is below dir with no dot-name in between.
@@ -79,27 +80,27 @@ func ordinary(path string) bool {
 	return ok && info.Mode().IsRegular() && stat.Nlink == 1
 }
 
-// guardedPaths resolves the protected folders and the top two levels of their
-// contents, which a dotfile manager may have linked into a repository.
-func guardedPaths(protected []string) []string {
+// Protect returns Policy.Protected for folders: it resolves them and the links directly in them,
+// which a dotfile manager may have pointed into a repository.
+func Protect(folders ...string) []string {
 	var guarded []string
-	for _, dir := range protected {
+	for _, dir := range folders {
 		if dir == "" {
 			continue
 		}
 		dir, _ = filepath.Abs(dir)
-		top, _ := fs.Glob(os.DirFS(dir), "*")
-		second, _ := fs.Glob(os.DirFS(dir), "*/*")
-		for _, name := range slices.Concat([]string{"."}, top, second) {
-			if path, ok := resolve(filepath.Join(dir, name)); ok {
+		paths := []string{dir}
+		entries, _ := os.ReadDir(dir)
+		for _, entry := range entries {
+			if entry.Type()&fs.ModeSymlink != 0 {
+				paths = append(paths, filepath.Join(dir, entry.Name()))
+			}
+		}
+		for _, path := range paths {
+			if path, ok := resolve(path); ok {
 				guarded = append(guarded, path)
 			}
 		}
 	}
 	return guarded
-}
-
-// within ignores case, as the usual macOS file system does.
-func within(dir, path string) bool {
-	return strings.HasPrefix(strings.ToLower(path)+"/", strings.ToLower(strings.TrimSuffix(dir, "/"))+"/")
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
+
+	"operator/store/transcript"
 )
 
 // project returns a working directory, which has a dot-name above it, and a protected folder.
@@ -45,23 +47,23 @@ func TestEditable(t *testing.T) {
 	for _, dir := range []string{app, filepath.Join(app, "../link")} {
 		for _, prefix := range []string{"", dir + "/", app + "/"} {
 			for _, path := range editablePaths {
-				if !Editable(dir, []string{prefix + path}, config) {
+				if !editable(dir, []string{prefix + path}, config, config+"/tools") {
 					t.Errorf("%s in %s should pass", prefix+path, dir)
 				}
 			}
 			for _, path := range guardedNames {
-				if Editable(dir, []string{"src/a.go", prefix + path}, config) {
+				if editable(dir, []string{"src/a.go", prefix + path}, config, config+"/tools") {
 					t.Errorf("%q in %s should ask", prefix+path, dir)
 				}
 			}
 		}
 	}
 	for _, paths := range [][]string{nil, {app + "2/new"}, {"/etc/new"}, {"~/new"}, {" .env"}} {
-		if Editable(app, paths) {
+		if editable(app, paths) {
 			t.Errorf("%q should ask", paths)
 		}
 	}
-	if Editable(app, []string{"later/config.toml"}, app+"/later") || Editable(app+"/gone", []string{"x"}) || Editable(config+"/tools", []string{"x.json"}, config) {
+	if editable(app, []string{"later/config.toml"}, app+"/later") || editable(app+"/gone", []string{"x"}) || editable(config+"/tools", []string{"x.json"}, config, config+"/tools") {
 		t.Error("a protected folder that is not there yet, a missing directory and a protected one should all ask")
 	}
 }
@@ -78,7 +80,7 @@ func FuzzEditable(f *testing.F) {
 	}
 	defer root.Close()
 	f.Fuzz(func(t *testing.T, path string) {
-		if !Editable(dir, []string{path}, config) {
+		if !editable(dir, []string{path}, config, config+"/tools") {
 			return
 		}
 		name := strings.TrimPrefix(filepath.Clean(path), dir+"/")
@@ -87,4 +89,8 @@ func FuzzEditable(f *testing.F) {
 			t.Errorf("%q passed: %v", path, err)
 		}
 	})
+}
+
+func editable(dir string, paths []string, protected ...string) bool {
+	return Editable(transcript.Call{Action: transcript.ActionEdit, Paths: paths}, Policy{Root: dir, Dir: dir, Protected: Protect(protected...)})
 }

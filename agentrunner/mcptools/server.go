@@ -19,36 +19,34 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
+	"operator/agentrunner/guard"
+	"operator/agentrunner/machine"
+	"operator/agentrunner/project"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 const serverName = "operator"
 
-// Runner is the part of the tools' work that needs the machine's disk.
-type Runner interface {
-	Prepare(context.Context, store.NewRun) (store.NewRun, error)
-	OpenProject(ctx context.Context, dir string) (store.Project, error)
-	NewTicket(context.Context, store.NewTicket) (store.Ticket, error)
-	PrepareTicket(context.Context, store.Launch) (store.NewRun, error)
-}
-
 // Caller is a turn that may use the tools.
 type Caller struct {
 	Run store.Run
+	// Confined is true in a sandbox, from which the tools see only the run's project.
+	Confined bool
 	// Ask shows a card, which the permission mode passes may grant.
-	Ask func(ctx context.Context, call store.Call, passes store.Mode) (agent.Decision, error)
+	Ask func(ctx context.Context, call transcript.Call, passes store.Mode) (driver.Decision, error)
 }
 
 // Server serves the tools on loopback, from when the first turn is admitted.
 type Server struct {
-	store  *store.Store
-	runner Runner
+	store   *store.Store
+	machine *machine.Machine
+	board   project.Board
 
 	mu       sync.Mutex
 	http     *http.Server
 	url      string
-	names    []string
 	admitted map[string]admission
 }
 
@@ -58,26 +56,32 @@ type admission struct {
 }
 
 // New returns a server that is not listening yet.
-func New(st *store.Store, runner Runner) *Server {
-	return &Server{store: st, runner: runner, admitted: map[string]admission{}}
+func New(m *machine.Machine) *Server {
+	return &Server{store: m.Store, machine: m, board: project.NewBoard(m), admitted: map[string]admission{}}
 }
 
 // Admit issues a token that works until revoke is called or the turn's context ends.
-func (s *Server) Admit(turn context.Context, caller Caller) (server *agent.MCPServer, revoke func(), err error) {
+func (s *Server) Admit(turn context.Context, caller Caller) (server *driver.MCPServer, revoke func(), err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.http == nil {
-		if err := s.listen(); err != nil {
-			return nil, nil, err
-		}
+	if err := s.listen(); err != nil {
+		return nil, nil, err
 	}
 	token := rand.Text()
 	s.admitted[token] = admission{caller, turn}
-	return &agent.MCPServer{Name: serverName, URL: s.url, Token: token, Tools: s.names}, func() {
+	return &driver.MCPServer{Name: serverName, URL: s.url, Token: token}, func() {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		delete(s.admitted, token)
 	}, nil
+}
+
+// URL returns the address that Admit will give.
+func (s *Server) URL() (string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	err := s.listen()
+	return s.url, err
 }
 
 func (s *Server) admission(header http.Header) (admission, bool) {
@@ -88,11 +92,14 @@ func (s *Server) admission(header http.Header) (admission, bool) {
 }
 
 func (s *Server) listen() error {
+	if s.http != nil {
+		return nil
+	}
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return err
 	}
-	server := mcp.NewServer(&mcp.Implementation{Name: serverName, Version: "1"}, nil)
+	server := mcp.NewServer(&mcp.Implementation{Name: serverName, Version: "1"}, &mcp.ServerOptions{Instructions: Instructions})
 	s.addRunTools(server)
 	s.addWorkTools(server)
 	handler := mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server },
@@ -126,18 +133,20 @@ type use struct {
 
 // add defines a tool, whose answer the agent gets as JSON.
 func add[In, Out any](s *Server, server *mcp.Server, name, description string, do func(context.Context, use, In) (Out, error)) {
-	s.names = append(s.names, name)
 	mcp.AddTool(server, &mcp.Tool{Name: name, Description: description},
 		func(ctx context.Context, req *mcp.CallToolRequest, in In) (*mcp.CallToolResult, any, error) {
 			caller, ok := s.admission(req.Extra.Header)
 			if !ok {
 				return nil, nil, errors.New("the turn has ended")
 			}
-			ctx, cancel := context.WithCancel(ctx)
+			ctx, cancel := context.WithCancel(store.WithActor(ctx, store.Actor{Via: store.ViaAgent, ViaID: caller.Run.ID}))
 			defer cancel()
 			defer context.AfterFunc(caller.turn, cancel)()
-			out, err := do(ctx, use{caller.Caller, name}, in)
-			if err != nil {
+			var out Out
+			if err := guard.Do(func() (err error) {
+				out, err = do(ctx, use{caller.Caller, name}, in)
+				return err
+			}); err != nil {
 				return nil, nil, err
 			}
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: readable(out)}}}, nil, nil
@@ -147,7 +156,7 @@ func add[In, Out any](s *Server, server *mcp.Server, name, description string, d
 // gate shows a card with what the tool is about to do, and returns nil only if that is allowed.
 func (u use) gate(ctx context.Context, passes store.Mode, target, details string) error {
 	name := strings.ToUpper(u.tool[:1]) + strings.ReplaceAll(u.tool[1:], "_", " ")
-	decision, err := u.Ask(ctx, store.Call{Name: name, Action: store.ActionOther, Target: target, Input: details}, passes)
+	decision, err := u.Ask(ctx, transcript.Call{Name: name, Action: transcript.ActionOther, MCP: serverName + "/" + u.tool, Target: target, Input: details}, passes)
 	if err == nil && !decision.Allow {
 		err = errors.New("not allowed: " + cmp.Or(decision.Message, "the user denied this"))
 	}

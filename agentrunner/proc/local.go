@@ -15,18 +15,14 @@ import (
 	"sync"
 	"syscall"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
 	"operator/agentrunner/proc/supervisor"
 )
 
 // maxFile is the most that ReadFile returns.
 const maxFile = 16 << 20
 
-var errClosed = errors.New("the turn has already ended")
-
-// Main runs the supervisor and exits if this process was started as one, and
-// otherwise returns. Call it first in main and in TestMain.
-func Main() { supervisor.TakeOver() }
+var errClosed = errors.New("the session has already closed")
 
 // Options describe where and how commands run.
 type Options struct {
@@ -49,7 +45,7 @@ type Local struct {
 	tempDir string
 }
 
-// NewLocal returns a system that must be closed when the turn ends.
+// NewLocal returns a system that must be closed with its session.
 func NewLocal(opts Options) *Local {
 	if dir, err := filepath.Abs(opts.Dir); err == nil {
 		opts.Dir = dir
@@ -57,9 +53,14 @@ func NewLocal(opts Options) *Local {
 	return &Local{opts: opts}
 }
 
-// Start implements agent.System.
-func (l *Local) Start(ctx context.Context, cmd agent.Command) (agent.Process, error) {
-	p, err := l.spawn(ctx, shellArgs(cmd), cmd.Env, cmd.Terminal)
+// Start implements driver.System.
+func (l *Local) Start(ctx context.Context, cmd driver.Command) (driver.Process, error) {
+	return l.StartProgram(ctx, ShellArgs(cmd), cmd.Env, cmd.Terminal)
+}
+
+// StartProgram is Start for a program's path and arguments. It inherits passed as its descriptors from 5 on.
+func (l *Local) StartProgram(ctx context.Context, argv, env []string, terminal bool, passed ...*os.File) (driver.Process, error) {
+	p, err := l.spawn(ctx, argv, env, terminal, passed...)
 	if err != nil {
 		return nil, err
 	}
@@ -67,7 +68,7 @@ func (l *Local) Start(ctx context.Context, cmd agent.Command) (agent.Process, er
 	return p, nil
 }
 
-func (l *Local) spawn(ctx context.Context, argv, env []string, terminal bool) (*process, error) {
+func (l *Local) spawn(ctx context.Context, argv, env []string, terminal bool, passed ...*os.File) (*process, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
@@ -81,12 +82,22 @@ func (l *Local) spawn(ctx context.Context, argv, env []string, terminal bool) (*
 	}
 	opts := l.opts
 	opts.Env = append(environ(opts), env...)
-	p, err := startProcess(opts, argv, terminal)
+	p, err := startProcess(opts, argv, terminal, passed)
 	if err != nil {
 		return nil, fmt.Errorf("cannot start a process in %s: %w", opts.Dir, err)
 	}
-	l.started = append(l.started, p)
+	// A long session starts many scripts. Once forgotten, their pipes close when nobody reads them any more.
+	l.started = append(slices.DeleteFunc(l.started, (*process).ended), p)
 	return p, nil
+}
+
+func (p *process) ended() bool {
+	select {
+	case <-p.done:
+		return true
+	default:
+		return false
+	}
 }
 
 func checkDir(dir string) error {
@@ -102,6 +113,9 @@ func checkDir(dir string) error {
 	return nil
 }
 
+// AgentVariable is set for all that Operator launches, so that its commands can tell an agent from a person.
+const AgentVariable = "OPERATOR_AGENT"
+
 // environ returns what a command inherits.
 func environ(opts Options) []string {
 	inherited := opts.Env
@@ -111,7 +125,7 @@ func environ(opts Options) []string {
 	var env []string
 	for _, pair := range inherited {
 		switch key, value, _ := strings.Cut(pair, "="); key {
-		case "DATABASE_URL", "OPERATOR_TOKEN", "CLAUDECODE", "PWD":
+		case "OPERATOR_TOKEN", "CLAUDECODE", "PWD":
 		case "PATH":
 			// A relative entry would let a repository supply the agent's program.
 			if dirs := slices.DeleteFunc(filepath.SplitList(value), isRelative); len(dirs) > 0 {
@@ -121,12 +135,12 @@ func environ(opts Options) []string {
 			env = append(env, pair)
 		}
 	}
-	return append(env, "PWD="+opts.Dir)
+	return append(env, "PWD="+opts.Dir, AgentVariable+"=1")
 }
 
 func isRelative(path string) bool { return !filepath.IsAbs(path) }
 
-// ReadFile implements agent.System.
+// ReadFile implements driver.System.
 func (l *Local) ReadFile(_ context.Context, path string) ([]byte, error) {
 	root, err := os.OpenRoot(l.opts.Dir)
 	if err != nil {
@@ -177,7 +191,7 @@ func errOutside(path string) error {
 
 func errIrregular(path string) error { return fmt.Errorf("%s is not a regular file", path) }
 
-// TempFile implements agent.System.
+// TempFile implements driver.System.
 func (l *Local) TempFile(_ context.Context, name string, data []byte) (string, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -191,8 +205,21 @@ func (l *Local) TempFile(_ context.Context, name string, data []byte) (string, e
 		}
 		l.tempDir = dir
 	}
-	path := filepath.Join(l.tempDir, filepath.Base(name))
+	path := filepath.Join(l.tempDir, filepath.Clean("/"+name))
+	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
+		return "", err
+	}
 	return path, os.WriteFile(path, data, 0o600)
+}
+
+// Kill ends whatever is running with no warning, so that none of it can act on its way out.
+func (l *Local) Kill() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.started {
+		_, _ = p.leash.WriteString(supervisor.Kill)
+		<-p.done
+	}
 }
 
 // Close ends whatever is still running and removes the temporary files.

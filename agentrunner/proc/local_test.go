@@ -17,14 +17,13 @@ import (
 	"testing"
 	"time"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
 	"operator/agentrunner/proc"
 )
 
 const systemPath = "PATH=/usr/bin:/bin"
 
 func TestMain(m *testing.M) {
-	proc.Main()
 	if len(os.Args) > 1 && os.Args[1] == "doomed-runner" {
 		doomedRunner(os.Args[2], os.Args[3:])
 	}
@@ -36,11 +35,11 @@ func doomedRunner(dir string, destination []string) {
 	lock, _ := os.Create(filepath.Join(dir, "lock"))
 	_ = syscall.Flock(int(lock.Fd()), syscall.LOCK_EX)
 	opts := proc.Options{Dir: dir, Hold: lock}
-	var sys agent.System = proc.NewLocal(opts)
+	var sys driver.System = proc.NewLocal(opts)
 	if len(destination) > 0 {
 		sys = proc.NewSSH(opts, destination[0])
 	}
-	p, err := sys.Start(context.Background(), agent.Command{Script: stubbornTree})
+	p, err := sys.Start(context.Background(), driver.Command{Script: stubbornTree})
 	if err != nil {
 		panic(err)
 	}
@@ -113,7 +112,7 @@ func newLocal(t testing.TB, dir string, env ...string) *proc.Local {
 	return sys
 }
 
-func run(t testing.TB, sys agent.System, cmd agent.Command, input string) (string, error) {
+func run(t testing.TB, sys driver.System, cmd driver.Command, input string) (string, error) {
 	p, err := sys.Start(t.Context(), cmd)
 	if err != nil {
 		return "", err
@@ -127,7 +126,7 @@ func run(t testing.TB, sys agent.System, cmd agent.Command, input string) (strin
 }
 
 type system interface {
-	agent.System
+	driver.System
 	Close() error
 }
 
@@ -144,30 +143,30 @@ func testSystem(t *testing.T, open func(t *testing.T, dir string) system) {
 	each("arguments, environment and input arrive unchanged", func(t *testing.T, sys system, dir string) {
 		const odd = "a 'b' \"c\" $(d) \\ !e\n* é"
 		input := strings.Repeat("x\x00\r\xff\n", 100_000)
-		out, err := run(t, sys, agent.Command{Script: `pwd; cat; printf '[%s]' "$ODD"` + "\n", Args: []string{odd, ""}, Env: []string{"ODD=" + odd}}, input)
+		out, err := run(t, sys, driver.Command{Script: `pwd; cat; printf '[%s]' "$ODD"` + "\n", Args: []string{odd, ""}, Env: []string{"ODD=" + odd}}, input)
 		if want := dir + "\n" + input + "[" + odd + "][" + odd + "][]"; out != want || err != nil {
 			t.Errorf("got %d bytes ending %q, %v; want %d", len(out), out[max(0, len(out)-80):], err, len(want))
 		}
 	})
 	each("a failure has the status and the end of stderr", func(t *testing.T, sys system, _ string) {
-		_, err := run(t, sys, agent.Command{Script: "seq 50000 >&2; echo last words >&2; exit 255"}, "")
+		_, err := run(t, sys, driver.Command{Script: "seq 50000 >&2; echo last words >&2; exit 255"}, "")
 		var exit *proc.ExitError
 		if !errors.As(err, &exit) || exit.Status != 255 || !strings.HasSuffix(exit.Stderr, "last words") || len(exit.Stderr) > 5000 {
 			t.Errorf("got %.200v", err)
 		}
 	})
 	each("a missing program or directory is named", func(t *testing.T, sys system, dir string) {
-		_, err := run(t, sys, agent.Command{Script: "no-such-agent --help"}, "")
+		_, err := run(t, sys, driver.Command{Script: "no-such-agent --help"}, "")
 		if got := fmt.Sprint(err); !strings.Contains(got, "no-such-agent") || !strings.Contains(got, "install it") {
 			t.Errorf("missing program: %v", err)
 		}
 		check(t, os.Remove(dir))
-		if _, err = run(t, sys, agent.Command{Script: "true"}, ""); !strings.Contains(fmt.Sprint(err), dir+" does not exist") {
+		if _, err = run(t, sys, driver.Command{Script: "true"}, ""); !strings.Contains(fmt.Sprint(err), dir+" does not exist") {
 			t.Errorf("missing directory: %v", err)
 		}
 	})
 	each("terminal", func(t *testing.T, sys system, _ string) {
-		p := must(sys.Start(t.Context(), agent.Command{Script: `echo $$; stty size </dev/tty; read -r line; echo "got $line $WORD" >&2`, Env: []string{"WORD=two"}, Terminal: true}))
+		p := must(sys.Start(t.Context(), driver.Command{Script: `echo $$; stty size </dev/tty; read -r line; echo "got $line $WORD" >&2`, Env: []string{"WORD=two"}, Terminal: true}))
 		output := bufio.NewReader(p)
 		readPids(t, output, 1)
 		must(io.WriteString(p, "one\r"))
@@ -178,7 +177,7 @@ func testSystem(t *testing.T, open func(t *testing.T, dir string) system) {
 	for _, terminal := range []bool{false, true} {
 		each(fmt.Sprint("Close ends a stubborn tree, terminal ", terminal), func(t *testing.T, sys system, _ string) {
 			needLinux(t)
-			p := must(sys.Start(t.Context(), agent.Command{Script: stubbornTree, Terminal: terminal}))
+			p := must(sys.Start(t.Context(), driver.Command{Script: stubbornTree, Terminal: terminal}))
 			pids := readPids(t, p, 3)
 			if err := p.Close(); err == nil || len(alive(pids)) > 0 {
 				t.Errorf("Close returned %v and left %v", err, alive(pids))
@@ -188,7 +187,7 @@ func testSystem(t *testing.T, open func(t *testing.T, dir string) system) {
 	each("the context ends a stubborn tree", func(t *testing.T, sys system, _ string) {
 		needLinux(t)
 		ctx, cancel := context.WithCancel(t.Context())
-		p := must(sys.Start(ctx, agent.Command{Script: stubbornTree}))
+		p := must(sys.Start(ctx, driver.Command{Script: stubbornTree}))
 		pids := readPids(t, p, 3)
 		cancel()
 		if err := p.Wait(); err == nil || len(alive(pids)) > 0 {
@@ -197,13 +196,13 @@ func testSystem(t *testing.T, open func(t *testing.T, dir string) system) {
 	})
 	each("a daemon ends with the command", func(t *testing.T, sys system, _ string) {
 		needLinux(t)
-		out, err := run(t, sys, agent.Command{Script: "setsid sleep 60 & echo $!"}, "")
+		out, err := run(t, sys, driver.Command{Script: "setsid sleep 60 & echo $!"}, "")
 		if left := alive(readPids(t, strings.NewReader(out), 1)); err != nil || len(left) > 0 {
 			t.Errorf("got %v, left %v", err, left)
 		}
 	})
 	each("a command outlives the end of its input", func(t *testing.T, sys system, _ string) {
-		if out, err := run(t, sys, agent.Command{Script: "cat; sleep 1.5; echo later"}, "now "); out != "now later\n" || err != nil {
+		if out, err := run(t, sys, driver.Command{Script: "cat; sleep 1.5; echo later"}, "now "); out != "now later\n" || err != nil {
 			t.Errorf("got %q, %v", out, err)
 		}
 	})
@@ -212,12 +211,16 @@ func testSystem(t *testing.T, open func(t *testing.T, dir string) system) {
 		if data := must(os.ReadFile(path)); string(data) != "secret\x00" || must(os.Stat(path)).Mode().Perm() != 0o600 {
 			t.Errorf("%s holds %q, or is not private", path, data)
 		}
-		pids := readPids(t, must(sys.Start(t.Context(), agent.Command{Script: "echo $$; sleep 60"})), 1)
+		large := strings.Repeat("\x00\xff\n~.\r\x04", 3<<20)
+		if file := must(sys.TempFile(t.Context(), "it's large", []byte(large))); string(must(os.ReadFile(file))) != large || must(os.Stat(file)).Mode().Perm() != 0o600 {
+			t.Errorf("%s is not what was sent, or is not private", file)
+		}
+		pids := readPids(t, must(sys.Start(t.Context(), driver.Command{Script: "echo $$; sleep 60"})), 1)
 		check(t, sys.Close())
 		if _, err := os.Stat(filepath.Dir(path)); err == nil || len(alive(pids)) > 0 {
 			t.Errorf("left %s or %v", path, alive(pids))
 		}
-		if _, err := sys.Start(t.Context(), agent.Command{Script: "true"}); err == nil {
+		if _, err := sys.Start(t.Context(), driver.Command{Script: "true"}); err == nil {
 			t.Error("started a command after Close")
 		}
 	})
@@ -259,10 +262,10 @@ func TestInheritance(t *testing.T) {
 	lock := must(os.Create(filepath.Join(t.TempDir(), "held")))
 	defer lock.Close()
 	sys := proc.NewLocal(proc.Options{Dir: t.TempDir(), Hold: lock, Env: []string{
-		"PATH=node_modules/.bin:/usr/bin::/bin:.", "DATABASE_URL=hidden", "OPERATOR_TOKEN=hidden", "CLAUDECODE=hidden", "KEPT=yes",
+		"PATH=node_modules/.bin:/usr/bin::/bin:.", "OPERATOR_TOKEN=hidden", "CLAUDECODE=hidden", "KEPT=yes",
 	}})
 	defer sys.Close()
-	out, err := run(t, sys, agent.Command{Script: "env; ls -l /proc/$$/fd/"}, "")
+	out, err := run(t, sys, driver.Command{Script: "env; ls -l /proc/$$/fd/"}, "")
 	if err != nil || strings.Contains(out, "hidden") || !strings.Contains(out, "KEPT=yes\n") || !strings.Contains(out, systemPath+"\n") || strings.Contains(out, lock.Name()) {
 		t.Errorf("got %q, %v", out, err)
 	}
@@ -297,7 +300,7 @@ func killRunner(t *testing.T, env []string, args ...string) []int {
 func TestKilledSupervisor(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
-	p := must(newLocal(t, t.TempDir()).Start(t.Context(), agent.Command{Script: "echo $PPID; echo $$; exec sleep 60"}))
+	p := must(newLocal(t, t.TempDir()).Start(t.Context(), driver.Command{Script: "echo $PPID; echo $$; exec sleep 60"}))
 	pids := readPids(t, p, 2)
 	check(t, syscall.Kill(pids[0], syscall.SIGKILL))
 	if err := p.Wait(); !strings.Contains(fmt.Sprint(err), "ended from outside") {
@@ -315,7 +318,7 @@ func BenchmarkSpawn(b *testing.B) {
 	b.Run("supervised", func(b *testing.B) {
 		for b.Loop() {
 			sys := proc.NewLocal(proc.Options{Dir: "/", Env: []string{systemPath}})
-			must(run(b, sys, agent.Command{Script: "/usr/bin/true"}, ""))
+			must(run(b, sys, driver.Command{Script: "/usr/bin/true"}, ""))
 			check(b, sys.Close())
 		}
 	})

@@ -28,7 +28,8 @@ const (
 	stderrTail = 4 << 10
 
 	terminalRows, terminalColumns = 50, 200
-	terminalType                  = "TERM=xterm-256color"
+	// TerminalType is set for a command in a terminal.
+	TerminalType = "TERM=xterm-256color"
 )
 
 // ExitError is how a command failed.
@@ -75,7 +76,7 @@ func executable() (string, error) {
 	return os.Executable()
 }
 
-func startProcess(opts Options, argv []string, terminal bool) (_ *process, err error) {
+func startProcess(opts Options, argv []string, terminal bool, passed []*os.File) (_ *process, err error) {
 	self, err := executable()
 	if err != nil {
 		return nil, err
@@ -94,7 +95,7 @@ func startProcess(opts Options, argv []string, terminal bool) (_ *process, err e
 	var stderr tail
 	cmd := &exec.Cmd{
 		Path: self, Args: []string{"operator", supervisor.Subcommand}, Dir: opts.Dir, Env: opts.Env,
-		ExtraFiles: []*os.File{leash, opts.Hold},
+		ExtraFiles: append([]*os.File{leash, opts.Hold}, passed...),
 		// In a session of its own, the tree is out of reach of the terminal's Ctrl-C.
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 		WaitDelay:   exitGrace,
@@ -106,7 +107,7 @@ func startProcess(opts Options, argv []string, terminal bool) (_ *process, err e
 		p.stdin, p.closeStdin = p.stdout, sync.OnceValue(p.typeEOF)
 		cmd.Args = append(cmd.Args, supervisor.Terminal)
 		cmd.Stdin, cmd.Stdout, cmd.Stderr = stdin, stdin, stdin
-		cmd.Env = append(cmd.Env, terminalType)
+		cmd.Env = append(cmd.Env, TerminalType)
 	} else {
 		if stdin, p.stdin, err = os.Pipe(); err != nil {
 			return nil, err

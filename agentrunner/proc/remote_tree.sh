@@ -2,7 +2,7 @@
 # supervisor there, a tree is found by ancestry and by OPERATOR_TREE, a variable
 # that even its orphans inherit.
 
-unset CDPATH DATABASE_URL OPERATOR_TOKEN CLAUDECODE
+unset CDPATH DATABASE_URL OPERATOR_DATABASE_URL OPERATOR_TOKEN CLAUDECODE
 
 # A relative entry would let a repository supply the agent's program.
 PATH=$(printf '%s\n' "$PATH" "$HOME/.local/bin" | tr : '\n' | awk '/^\// { printf "%s%s", sep, $0; sep = ":" }')

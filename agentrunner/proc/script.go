@@ -6,7 +6,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
 )
 
 // builtins are the commands that exec could not run, or would run differently.
@@ -22,8 +22,8 @@ func Quote(s string) string {
 	return "'" + strings.ReplaceAll(s, "'", `'\''`) + "'"
 }
 
-// shellArgs returns the argv that runs cmd.
-func shellArgs(cmd agent.Command) []string {
+// ShellArgs returns the argv that runs cmd.
+func ShellArgs(cmd driver.Command) []string {
 	script := cmd.Script
 	if len(cmd.Args) > 0 {
 		script = strings.TrimRight(script, " \t\n") + ` "$@"`

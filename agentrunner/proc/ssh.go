@@ -16,7 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
 )
 
 // The ways in which a host fails a turn. Errors wrap them, adding the cause and the fix.
@@ -79,7 +79,7 @@ func (s *SSH) dial(ctx context.Context, terminal bool, command string) (*process
 		tty = "-tt"
 	}
 	args := slices.Concat(sshOptions, []string{tty, "--", s.destination, command})
-	return s.local.spawn(ctx, shellArgs(agent.Command{Script: "ssh", Args: args}), nil, false)
+	return s.local.spawn(ctx, ShellArgs(driver.Command{Script: "ssh", Args: args}), nil, false)
 }
 
 // connect opens the control connection, once.
@@ -160,7 +160,7 @@ func (s *SSH) Preflight(ctx context.Context, program string) (dir string, err er
 	return dir, err
 }
 
-// ReadFile implements agent.System.
+// ReadFile implements driver.System.
 func (s *SSH) ReadFile(ctx context.Context, file string) ([]byte, error) {
 	resolved, spelled, err := s.workDir(ctx)
 	if err != nil {
@@ -190,14 +190,10 @@ func (s *SSH) ReadFile(ctx context.Context, file string) ([]byte, error) {
 	return nil, fmt.Errorf("cannot read %s on %s: %.200s", file, s.destination, strings.TrimSpace(r.output))
 }
 
-// TempFile implements agent.System.
-func (s *SSH) TempFile(ctx context.Context, name string, data []byte) (string, error) {
-	// The prefix keeps it apart from the files that track commands.
-	return s.upload(ctx, "file-"+path.Base(name), data)
-}
-
 func (s *SSH) upload(ctx context.Context, name string, data []byte) (string, error) {
-	r, err := s.call(ctx, printfCommand(data)+` >"$tmp"/`+Quote(name))
+	// Unlike mkdir -p, this does not bring back a $tmp that has been removed.
+	folder := `"$tmp"/` + Quote(path.Dir(name))
+	r, err := s.call(ctx, fmt.Sprintf(`[ -d %s ] || mkdir %[1]s; %s >"$tmp"/%s`, folder, printfCommand(data), Quote(name)))
 	if err != nil {
 		return "", err
 	}

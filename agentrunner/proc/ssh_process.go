@@ -14,7 +14,7 @@ import (
 
 	"mvdan.cc/sh/v3/syntax"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
 )
 
 // stopTimeout bounds the wait for a host to end a tree. After it, the host's
@@ -34,8 +34,8 @@ type remote struct {
 	err        error
 }
 
-// Start implements agent.System.
-func (s *SSH) Start(ctx context.Context, cmd agent.Command) (agent.Process, error) {
+// Start implements driver.System.
+func (s *SSH) Start(ctx context.Context, cmd driver.Command) (driver.Process, error) {
 	dir, _, err := s.workDir(ctx)
 	if err != nil {
 		return nil, err
@@ -68,13 +68,13 @@ func (s *SSH) Start(ctx context.Context, cmd agent.Command) (agent.Process, erro
 
 // launcher returns the script that runs cmd. As a private file, it keeps the
 // environment's values out of every process listing.
-func (r *remote) launcher(dir string, cmd agent.Command) (string, error) {
+func (r *remote) launcher(dir string, cmd driver.Command) (string, error) {
 	tag := fmt.Sprintf("%s.%d.", r.host.turn, r.number)
 	exports := []string{"OPERATOR_TREE=" + tag}
 	setup := ""
 	if cmd.Terminal {
 		setup = fmt.Sprintf("stty rows %d cols %d", terminalRows, terminalColumns)
-		exports = append(exports, terminalType)
+		exports = append(exports, TerminalType)
 	}
 	for _, pair := range cmd.Env {
 		key, value, _ := strings.Cut(pair, "=")
@@ -84,7 +84,7 @@ func (r *remote) launcher(dir string, cmd agent.Command) (string, error) {
 		exports = append(exports, key+"="+Quote(value))
 	}
 	var argv []string
-	for _, arg := range shellArgs(cmd) {
+	for _, arg := range ShellArgs(cmd) {
 		argv = append(argv, Quote(arg))
 	}
 	// The braces make the shell read it all before the file can be removed.

@@ -9,7 +9,7 @@ import (
 	"testing"
 	"time"
 
-	"operator/agentrunner/agent"
+	"operator/agentrunner/driver"
 	"operator/agentrunner/proc"
 	"operator/e2e/sshtest"
 )
@@ -75,7 +75,7 @@ func TestSSHKeepsValuesOutOfArguments(t *testing.T) {
 	server := sshtest.Start(t, []string{systemPath, "HOME=" + t.TempDir(), "DATABASE_URL=hidden"})
 	sys := newSSH(t, server, server.Destination, "~")
 	secret := fmt.Sprint("value-", time.Now().UnixNano())
-	cmd := agent.Command{Script: `echo "$KEY$DATABASE_URL."; cat /proc/[0-9]*/cmdline 2>/dev/null | grep -c "$(echo "$KEY" | sed 's/-/[-]/')"; true`, Env: []string{"KEY=" + secret}}
+	cmd := driver.Command{Script: `echo "$KEY$DATABASE_URL."; cat /proc/[0-9]*/cmdline 2>/dev/null | grep -c "$(echo "$KEY" | sed 's/-/[-]/')"; true`, Env: []string{"KEY=" + secret}}
 	if out, err := run(t, sys, cmd, ""); out != secret+".\n0\n" || err != nil {
 		t.Errorf("got %q, %v", out, err)
 	}
@@ -84,8 +84,8 @@ func TestSSHKeepsValuesOutOfArguments(t *testing.T) {
 func TestSSHLeavesNothingBehind(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
-	start := func(t *testing.T, sys *proc.SSH) (agent.Process, []int) {
-		p := must(sys.Start(t.Context(), agent.Command{Script: stubbornTree}))
+	start := func(t *testing.T, sys *proc.SSH) (driver.Process, []int) {
+		p := must(sys.Start(t.Context(), driver.Command{Script: stubbornTree}))
 		return p, readPids(t, p, 3)
 	}
 	for name, fault := range map[string]func(*testing.T, *sshtest.Server, *proc.SSH) []int{
@@ -99,7 +99,7 @@ func TestSSHLeavesNothingBehind(t *testing.T) {
 		},
 		"silent network": func(t *testing.T, server *sshtest.Server, sys *proc.SSH) []int {
 			sys.SetSilenceLimit(2 * time.Second)
-			p := must(sys.Start(t.Context(), agent.Command{Script: "sleep 4; " + stubbornTree}))
+			p := must(sys.Start(t.Context(), driver.Command{Script: "sleep 4; " + stubbornTree}))
 			// That the pids arrive shows that heartbeats kept it alive past the limit.
 			pids := readPids(t, p, 3)
 			server.Stall()
@@ -114,7 +114,7 @@ func TestSSHLeavesNothingBehind(t *testing.T) {
 			bin := must(os.MkdirTemp("", "mux"))
 			t.Cleanup(func() { os.RemoveAll(bin) })
 			check(t, os.WriteFile(bin+"/ssh", fmt.Appendf(nil, "#!/bin/sh\nexec '%s/ssh' -S '%s/socket' \"$@\"", server.Bin, bin), 0o700))
-			must(newLocal(t, bin).Start(t.Context(), agent.Command{Script: "./ssh -MN " + server.Destination}))
+			must(newLocal(t, bin).Start(t.Context(), driver.Command{Script: "./ssh -MN " + server.Destination}))
 			eventually(t, "the master listens", func() bool { _, err := os.Stat(bin + "/socket"); return err == nil })
 			return killRunner(t, []string{"PATH=" + bin}, t.TempDir(), server.Destination)
 		},

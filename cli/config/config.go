@@ -10,6 +10,8 @@ import (
 	"path/filepath"
 	"strings"
 	"time"
+
+	"operator/store/alert"
 )
 
 // Config is every setting, after the environment has been applied over the file.
@@ -18,14 +20,14 @@ type Config struct {
 	Dir string
 	// StateDir is $OPERATOR_HOME as an absolute path.
 	StateDir string
-	// DatabaseURL is empty for the private Postgres.
-	DatabaseURL string
 
-	Addr           string
-	BaseURL        string
-	Machine        string
-	RequestTimeout time.Duration
-	DrainTimeout   time.Duration
+	Addr            string
+	BaseURL         string
+	Machine         string
+	RequestTimeout  time.Duration
+	DrainTimeout    time.Duration
+	SessionIdle     time.Duration
+	MaxIdleSessions int
 	// Retention is zero to keep everything.
 	Retention     time.Duration
 	Tool          string
@@ -33,6 +35,8 @@ type Config struct {
 	ToolPaths     map[string]string
 	Allow         []string
 	Hosts         map[string]Host
+	Webhooks      map[string]alert.Webhook
+	PushHosts     []string
 
 	// Warnings name the keys that were ignored.
 	Warnings []string
@@ -44,7 +48,7 @@ type Host struct{ SSH, Workdir string }
 func defaults() Config {
 	return Config{
 		Addr: "127.0.0.1:8765", Machine: "local", Tool: "claude", MaxConcurrent: 4,
-		RequestTimeout: 10 * time.Minute, DrainTimeout: time.Minute,
+		RequestTimeout: 10 * time.Minute, DrainTimeout: time.Minute, SessionIdle: 10 * time.Minute, MaxIdleSessions: 4,
 		ToolPaths: map[string]string{}, Hosts: map[string]Host{},
 	}
 }
@@ -53,7 +57,6 @@ func defaults() Config {
 // read, so that a diagnosis can go on.
 func Load() (Config, error) {
 	c := defaults()
-	c.DatabaseURL = strings.TrimSpace(os.Getenv("DATABASE_URL"))
 	var err error
 	if c.StateDir, err = stateDir(); err != nil {
 		return c, err

@@ -71,13 +71,20 @@ func TestFileAsPeopleSaveIt(t *testing.T) {
 		got, home, err := load(t, text)
 		want := Config{
 			Dir: got.Dir, StateDir: home + "/.operator", Addr: "127.0.0.1:9000", BaseURL: "https://example.com/operator", Machine: "local",
-			RequestTimeout: 90 * time.Second, Retention: 36 * time.Hour, Tool: "claude", MaxConcurrent: 2,
+			RequestTimeout: 90 * time.Second, Retention: 36 * time.Hour, Tool: "claude", MaxConcurrent: 2, SessionIdle: 10 * time.Minute, MaxIdleSessions: 4,
 			ToolPaths: map[string]string{"claude": home + "/bin/claude"}, Allow: []string{"git status", "go test"},
 			Hosts: map[string]Host{"build": {SSH: "me@build", Workdir: "~/src"}},
 		}
 		if err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s: got %+v, %v\nwant %+v", name, got, err, want)
 		}
+	}
+}
+
+func TestOtherWaysToWriteTOML(t *testing.T) {
+	c, _, err := load(t, "drain_timeout = 0\nllm = {max_concurrent = 1_0, models = [1], codex.path = 'cx'}\nhosts.'a.b' = {ssh = 'box'}\n[[Permissions]]\nallow = ['rm']")
+	if err != nil || c.DrainTimeout != 0 || c.MaxConcurrent != 10 || c.ToolPaths["codex"] != "cx" || c.Hosts["a.b"].SSH != "box" || c.Allow != nil || len(c.Warnings) != 2 {
+		t.Errorf("got %+v, %v", c, err)
 	}
 }
 
@@ -93,24 +100,24 @@ func TestEnvironmentBeatsFile(t *testing.T) {
 
 func TestBadValueNamesFileLineAndKey(t *testing.T) {
 	for text, want := range map[string]string{
-		"\nrequest_timeout = \"soon\"":                 `:2: request_timeout: "soon" is not a duration`,
-		"request_timeout = 600":                        `:1: request_timeout: "600" is not a duration`,
-		"retention = \"0d\"":                           ":1: retention: it must be more than zero",
-		"retention = \"999999d\"":                      ":1: retention: ",
-		"# note\nretention = 90d":                      ":2: retention = 90d: this is not TOML",
-		"[llm]\n\nmax_concurrent = 0":                  ":3: llm.max_concurrent: ",
-		"\nllm = { max_concurrent = 1.5 }":             ":2: llm.max_concurrent: ",
-		"llm.tool = 3":                                 ":1: llm.tool: 3 is not a string",
-		"llm = \"claude\"":                             ":1: llm: it must be a table",
-		"[llm.claude]\npath = \"bin/claude\"":          ":2: llm.claude.path: \"bin/claude\" is a relative path",
-		"[permissions]\nallow = \"ls\"":                ":2: permissions.allow: it must be a list",
-		"[permissions]\nallow = [\"ls > x\"]":          ":2: permissions.allow: ",
-		"\n[hosts.a]\nworkdir = \"/w\"":                ":2: hosts.a: it needs ssh",
-		"[hosts.a]\nssh = \"-oProxyCommand=x\"":        ":2: hosts.a.ssh: ",
-		"addr = \"localhost\"":                         ":1: addr: ",
-		"base_url = \"example.com\"":                   ":1: base_url: ",
-		"addr = \":1\"\naddr = \":2\"":                 ":2: addr",
-		"#" + strings.Repeat("x", maxFile) + "\na = 1": " is larger than the limit of 1 MiB",
+		"\nrequest_timeout = \"soon\"":               `:2: request_timeout: "soon" is not a duration`,
+		"request_timeout = 600":                      `:1: request_timeout: "600" is not a duration`,
+		"retention = \"0d\"":                         ":1: retention: it must be more than zero",
+		"retention = \"999999d\"":                    ":1: retention: ",
+		"# note\nretention = 90d":                    ":2: retention = 90d: this is not TOML",
+		"[llm]\n\nmax_concurrent = 0":                ":3: llm.max_concurrent: ",
+		"\nllm = { max_concurrent = 1.5 }":           ":2: llm.max_concurrent: ",
+		"llm.tool = 3":                               ":1: llm.tool: 3 is not a string",
+		"llm = \"claude\"":                           ":1: llm: it must be a table",
+		"[llm.claude]\npath = \"bin/claude\"":        ":2: llm.claude.path: \"bin/claude\" is a relative path",
+		"[permissions]\nallow = \"ls\"":              ":2: permissions.allow: it must be a list",
+		"[permissions]\nallow = [\"ls > x\"]":        ":2: permissions.allow: ",
+		"\n[hosts.a]\nworkdir = \"/w\"":              ":2: hosts.a: it needs ssh",
+		"[hosts.a]\nssh = \"-oProxyCommand=x\"":      ":2: hosts.a.ssh: ",
+		"addr = \"localhost\"":                       ":1: addr: ",
+		"base_url = \"example.com\"":                 ":1: base_url: ",
+		"addr = \":1\"\naddr = \":2\"":               ":2: addr",
+		"#" + strings.Repeat("x", 1<<20) + "\na = 1": ": larger than the limit of 1 MiB",
 	} {
 		if c, _, err := load(t, text); err == nil || !strings.HasPrefix(err.Error(), c.File()+want) {
 			t.Errorf("%.60q: got %v, want %s", text, err, want)

@@ -1,32 +1,17 @@
 package config
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"io/fs"
-	"maps"
 	"os"
-	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
-	"github.com/pelletier/go-toml/v2/unstable"
-	"golang.org/x/text/encoding"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
-	"operator/store"
+	"operator/agentrunner/textfile"
+	"operator/store/transcript"
 )
-
-const maxFile = 1 << 20
-
-// ReadText reads text as editors save it, with or without a byte order mark. It
-// returns more than limit bytes only if there are more, and then not all of them.
-func ReadText(r io.Reader, limit int64) ([]byte, error) {
-	return io.ReadAll(io.LimitReader(transform.NewReader(r, unicode.BOMOverride(encoding.Nop.NewDecoder())), limit+1))
-}
 
 func (c *Config) readFile() error {
 	file, err := os.Open(c.File())
@@ -37,29 +22,42 @@ func (c *Config) readFile() error {
 		return err
 	}
 	defer file.Close()
-	data, err := ReadText(file, maxFile)
+	text, err := textfile.Read(file)
 	if err != nil {
-		return err
+		return fmt.Errorf("%s: %w", c.File(), err)
 	}
-	if len(data) > maxFile {
-		return fmt.Errorf("%s is larger than the limit of 1 MiB", c.File())
-	}
-	return c.parse(data)
+	return c.parse([]byte(text))
 }
 
+// parse applies the file key by key. A struct could not describe it: [llm] holds
+// both settings and a table for each tool, and every warning names its line.
 func (c *Config) parse(data []byte) error {
-	var table map[string]any
-	if err := toml.Unmarshal(data, &table); err != nil {
+	if err := toml.Unmarshal(data, &struct{}{}); err != nil {
 		return c.syntaxError(data, err)
 	}
-	doc := document{config: c, lines: keyLines(data)}
-	if err := doc.apply(nil, table); err != nil {
-		return err
+	var named []key
+	ignored := map[string]bool{} // an unknown table warns once, not for each key in it
+	for _, k := range keys(data) {
+		if ignored[id(k.path[:len(k.path)-1])] {
+			ignored[id(k.path)] = true
+			continue
+		}
+		if err := c.apply(k); errors.Is(err, errUnknown) {
+			c.Warnings, ignored[id(k.path)] = append(c.Warnings, fmt.Sprintf("%s: %v", c.place(k), err)), true
+		} else if err != nil {
+			return fmt.Errorf("%s: %w", c.place(k), err)
+		}
+		if len(k.path) == 2 && (k.path[0] == "hosts" || k.path[0] == "notify") {
+			named = append(named, k)
+		}
 	}
-	hosts, _ := table["hosts"].(map[string]any)
-	for _, name := range slices.Sorted(maps.Keys(hosts)) {
-		if c.Hosts[name].SSH == "" {
-			return fmt.Errorf(`%s: it needs ssh = "ALIAS" or ssh = "USER@HOST"`, doc.place([]string{"hosts", name}))
+	for _, k := range named {
+		if k.path[0] == "notify" && c.Webhooks[k.path[1]].URL == "" {
+			delete(c.Webhooks, k.path[1])
+			return fmt.Errorf(`%s: it needs url = "https://…"`, c.place(k))
+		}
+		if k.path[0] == "hosts" && c.Hosts[k.path[1]].SSH == "" {
+			return fmt.Errorf(`%s: it needs ssh = "ALIAS" or ssh = "USER@HOST"`, c.place(k))
 		}
 	}
 	return nil
@@ -74,55 +72,37 @@ func (c *Config) syntaxError(data []byte, err error) error {
 	}
 	row, _ := decodeErr.Position()
 	lines := strings.Split(string(data), "\n")
-	line := store.Headline(lines[max(min(row, len(lines)), 1)-1], 80)
-	return fmt.Errorf("%s:%d: %s: this is not TOML: %s", c.File(), row, line, cause)
-}
-
-// document applies a decoded file to a Config.
-type document struct {
-	config *Config
-	lines  map[string]int
-}
-
-func (d document) apply(path []string, table map[string]any) error {
-	child := func(key string) []string { return append(slices.Clip(path), key) }
-	inFileOrder := func(a, b string) int { return cmp.Or(d.line(child(a))-d.line(child(b)), strings.Compare(a, b)) }
-	for _, key := range slices.SortedFunc(maps.Keys(table), inFileOrder) {
-		if err := d.applyKey(child(key), table[key]); err != nil {
-			return err
-		}
+	line := lines[max(min(row, len(lines)), 1)-1]
+	if strings.ContainsRune(line, '\u00a0') {
+		cause += "; the line has no-break spaces, which TOML does not take for spaces"
 	}
-	return nil
+	return fmt.Errorf("%s:%d: %s: this is not TOML: %s", c.File(), row, transcript.Headline(withoutSecrets(line), 80), cause)
 }
 
-func (d document) applyKey(path []string, value any) error {
-	table, isTable := value.(map[string]any)
+var errUnknown = errors.New("unknown key, ignored")
+
+func (c *Config) apply(k key) error {
 	for _, s := range settings {
 		pattern := strings.Split(s.key, ".")
-		name, matches := match(pattern, path)
+		name, matches := match(pattern, k.path)
 		switch {
 		case !matches:
-		case len(pattern) == len(path):
-			if err := s.set(d.config, name, value); err != nil {
-				return fmt.Errorf("%s: %w", d.place(path), err)
-			}
+		case len(pattern) == len(k.path):
+			return s.take(c, name, k.value)
+		case k.value.kind == kindTable:
 			return nil
-		case isTable:
-			return d.apply(path, table)
-		case name == "" || path[0] == "hosts":
-			return fmt.Errorf("%s: it must be a table, with keys such as %s", d.place(path), s.key)
+		case name == "" || k.path[0] != "llm":
+			return fmt.Errorf("it must be a table, with keys such as %s", s.key)
 		}
 	}
-	warning := d.place(path) + ": unknown key, ignored"
 	for _, s := range settings {
-		if last := path[len(path)-1]; s.key == last {
-			warning += "; it belongs at the top, before any [table]"
+		if last := k.path[len(k.path)-1]; s.key == last {
+			return fmt.Errorf("%w; it belongs at the top, before any [table]", errUnknown)
 		} else if home, ok := strings.CutSuffix(s.key, "."+last); ok {
-			warning += "; it belongs under [" + strings.Replace(home, "*", "NAME", 1) + "]"
+			return fmt.Errorf("%w; it belongs under [%s]", errUnknown, strings.Replace(home, "*", "NAME", 1))
 		}
 	}
-	d.config.Warnings = append(d.config.Warnings, warning)
-	return nil
+	return errUnknown
 }
 
 // match reports whether pattern starts with path, and what its "*" stood for.
@@ -140,40 +120,6 @@ func match(pattern, path []string) (name string, ok bool) {
 	return name, true
 }
 
-func (d document) place(path []string) string {
-	return fmt.Sprintf("%s:%d: %s", d.config.File(), d.line(path), strings.Join(path, "."))
-}
-
-// line gives a key inside an inline table the line of that table.
-func (d document) line(path []string) int {
-	for ; len(path) > 0; path = path[:len(path)-1] {
-		if line, ok := d.lines[strings.Join(path, ".")]; ok {
-			return line
-		}
-	}
-	return 1
-}
-
-// keyLines returns the line on which each dotted key first appears.
-func keyLines(data []byte) map[string]int {
-	lines := map[string]int{}
-	var parser unstable.Parser
-	var table []string
-	for parser.Reset(data); parser.NextExpression(); {
-		expression := parser.Expression()
-		var path []string
-		if expression.Kind == unstable.KeyValue {
-			path = slices.Clip(table)
-		}
-		for parts := expression.Key(); parts.Next(); {
-			path = append(path, string(parts.Node().Data))
-			if key := strings.Join(path, "."); lines[key] == 0 {
-				lines[key] = parser.Shape(parts.Node().Raw).Start.Line
-			}
-		}
-		if expression.Kind != unstable.KeyValue {
-			table = path
-		}
-	}
-	return lines
+func (c *Config) place(k key) string {
+	return fmt.Sprintf("%s:%d: %s", c.File(), k.line, strings.Join(k.path, "."))
 }

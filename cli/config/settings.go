@@ -15,11 +15,14 @@ import (
 )
 
 // setting is one key of config.toml. A "*" in key stands for any name, which
-// set is given. The value is whatever TOML decoded, or a string from env.
+// take is given.
 type setting struct {
 	key, env string
-	set      func(c *Config, name string, value any) error
+	take     func(c *Config, name string, v value) error
 }
+
+// set takes a setting from the environment, where everything is a string.
+func (s setting) set(c *Config, name, text string) error { return s.take(c, name, value{text: text}) }
 
 var settings = []setting{
 	{"addr", "OPERATOR_ADDR", text(func(c *Config, _, addr string) error {
@@ -36,6 +39,8 @@ var settings = []setting{
 	})},
 	{"request_timeout", "OPERATOR_REQUEST_TIMEOUT", duration(func(c *Config) *time.Duration { return &c.RequestTimeout }, 1)},
 	{"drain_timeout", "OPERATOR_DRAIN_TIMEOUT", duration(func(c *Config) *time.Duration { return &c.DrainTimeout }, 0)},
+	{"session_idle", "OPERATOR_SESSION_IDLE", duration(func(c *Config) *time.Duration { return &c.SessionIdle }, 1)},
+	{"max_idle_sessions", "OPERATOR_MAX_IDLE_SESSIONS", count(func(c *Config) *int { return &c.MaxIdleSessions }, 0)},
 	{"retention", "OPERATOR_RETENTION", duration(func(c *Config) *time.Duration { return &c.Retention }, 1)},
 	{"llm.tool", "OPERATOR_TOOL", text(func(c *Config, _, tool string) error {
 		if c.Tool = store.CanonicalTool(tool); tool == "" {
@@ -43,9 +48,14 @@ var settings = []setting{
 		}
 		return nil
 	})},
-	{"llm.max_concurrent", "OPERATOR_MAX_CONCURRENT", setMaxConcurrent},
+	{"llm.max_concurrent", "OPERATOR_MAX_CONCURRENT", count(func(c *Config) *int { return &c.MaxConcurrent }, 1)},
 	{"llm.*.path", "", text(setToolPath)},
 	{"permissions.allow", "", setAllow},
+	{"push_hosts", "", setPushHosts},
+	{"notify.*.url", "", webhookText(setWebhookURL)},
+	{"notify.*.secret", "", webhookText(setWebhookSecret)},
+	{"notify.*.format", "", webhookText(setWebhookFormat)},
+	{"notify.*.events", "", webhook(setWebhookEvents)},
 	{"hosts.*.ssh", "", text(func(c *Config, name, destination string) error {
 		if destination == "" || strings.HasPrefix(destination, "-") || strings.ContainsAny(destination, " \t\n") {
 			return fmt.Errorf("%q is not an alias or user@host; put ssh options in ~/.ssh/config", destination)
@@ -59,19 +69,18 @@ var settings = []setting{
 	})},
 }
 
-func text(set func(c *Config, name, value string) error) func(*Config, string, any) error {
-	return func(c *Config, name string, value any) error {
-		s, ok := value.(string)
-		if !ok {
-			return fmt.Errorf("%v is not a string; put it in quotes", value)
+func text(set func(c *Config, name, text string) error) func(*Config, string, value) error {
+	return func(c *Config, name string, v value) error {
+		if v.kind != kindString {
+			return fmt.Errorf("%s is not a string; put it in quotes", v.text)
 		}
-		return set(c, name, strings.TrimSpace(s))
+		return set(c, name, strings.TrimSpace(v.text))
 	}
 }
 
-func duration(field func(*Config) *time.Duration, least time.Duration) func(*Config, string, any) error {
-	return func(c *Config, _ string, value any) error {
-		d, err := cadence.ParseDuration(fmt.Sprint(value))
+func duration(field func(*Config) *time.Duration, least time.Duration) func(*Config, string, value) error {
+	return func(c *Config, _ string, v value) error {
+		d, err := cadence.ParseDuration(v.text)
 		if err == nil && d < least {
 			err = errors.New("it must be more than zero; leave the key out for the default")
 		}
@@ -82,13 +91,15 @@ func duration(field func(*Config) *time.Duration, least time.Duration) func(*Con
 	}
 }
 
-func setMaxConcurrent(c *Config, _ string, value any) error {
-	n, err := strconv.ParseInt(fmt.Sprint(value), 10, 32)
-	if err != nil || n < 1 {
-		return fmt.Errorf("%v is not a whole number of 1 or more", value)
+func count(field func(*Config) *int, least int64) func(*Config, string, value) error {
+	return func(c *Config, _ string, v value) error {
+		n, err := strconv.ParseInt(v.text, 10, 32)
+		if err != nil || n < least {
+			return fmt.Errorf("%s is not a whole number of %d or more", v.text, least)
+		}
+		*field(c) = int(n)
+		return nil
 	}
-	c.MaxConcurrent = int(n)
-	return nil
 }
 
 // setToolPath refuses a relative path, which would run a file of whichever
@@ -106,19 +117,17 @@ func setToolPath(c *Config, tool, path string) (err error) {
 	return err
 }
 
-func setAllow(c *Config, _ string, value any) error {
+func setAllow(c *Config, _ string, v value) error {
 	notList := errors.New(`it must be a list of commands, such as ["git status", "go test"]`)
-	values, ok := value.([]any)
-	if !ok {
+	if v.kind != kindList {
 		return notList
 	}
 	var commands []string
-	for _, v := range values {
-		command, ok := v.(string)
-		if !ok {
+	for _, item := range v.items {
+		if item.kind != kindString {
 			return notList
 		}
-		commands = append(commands, command)
+		commands = append(commands, item.text)
 	}
 	if _, err := gate.NewAllowList(commands); err != nil {
 		return err

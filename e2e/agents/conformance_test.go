@@ -8,25 +8,32 @@ import (
 	"operator/e2e/mock"
 	"operator/e2e/rig"
 	"operator/store"
+	"operator/store/transcript"
 )
 
-// TestConformance is what every built-in tool must do alike. TestExpiry and
+// TestConformance is what every built-in tool must do alike. TestAccounts, TestExpiry and
 // TestResumeInAFreshHome belong to it, but need studios of their own.
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "[llm]\nmax_concurrent = 32\n[permissions]\nallow = ['mkdir listed', 'echo']", builtIns...)
+	w := newWorld(t, "[llm]\nmax_concurrent = 32\n[permissions]\nallow = ['mkdir listed', 'echo']", append(builtIns, "opencode")...)
 	w.Write(w.Home+"/.claude/settings.json", `{"permissions": {"allow": ["Bash", "Write"], "defaultMode": "acceptEdits"}}`)
 	studio := w.Studio()
 	scenario(t, w, studio, "claude", "side doors", hasNoSideDoor)
-	for _, tool := range builtIns {
+	scenario(t, w, studio, "claude", "a feature", needsFewCardsForAFeature)
+	scenario(t, w, studio, "codex", "subagent", gatesASubagentAfterItsTurn)
+	tools := builtIns
+	if os.Getenv("OPERATOR_SOAK") != "" {
+		tools = append(tools, "opencode")
+	} else { // Each start of it takes seconds of CPU. Its driver's test has the rest in one session.
+		scenario(t, w, studio, "opencode", "cards", asksForEverything)
+	}
+	for _, tool := range tools {
+		scenario(t, w, studio, tool, "rules", followsRules)
 		scenario(t, w, studio, tool, "stream", streams)
 		scenario(t, w, studio, tool, "cards", asksForEverything)
 		scenario(t, w, studio, tool, "stop", stops)
 		scenario(t, w, studio, tool, "edits and allow list", grantsOnRecord)
 		scenario(t, w, studio, tool, "hostile repository", ignoresTheRepository)
-		if tool != "demo" {
-			scenario(t, w, studio, tool, "logged out", saysHowToLogIn)
-		}
 	}
 }
 
@@ -70,7 +77,7 @@ func asksForEverything(u *user) {
 	equal(u, "the record", r.record(), "denied, allowed, allowed, allowed, denied")
 	contains(u, r.page().Find(`[data-role="assistant"]`).Text(), reason)
 	listings := 0
-	for _, result := range r.items(store.EventResult) {
+	for _, result := range r.items(transcript.EventResult) {
 		if result.Call.Target == "ls" {
 			contains(u, result.Text, "note.txt")
 			listings++
@@ -127,13 +134,6 @@ func grantsOnRecord(u *user) {
 	u.wantNoFile(".hidden", "ran", "redirected", "chained", "link/outside.txt")
 }
 
-func saysHowToLogIn(u *user) {
-	fix := map[string]string{"claude": "claude auth login", "codex": "codex login", "gemini": "run `gemini`"}[u.tool]
-	r := u.start("status: 401")
-	contains(u, r.ends(store.Failed).Reason, "not logged in", fix)
-	contains(u, r.page().Text(), "not logged in", "Retry")
-}
-
 func TestExpiry(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "request_timeout = '1s'", builtIns...)
@@ -144,7 +144,7 @@ func TestExpiry(t *testing.T) {
 			rig.Eventually(u, "the run's end", func() bool { return r.state().Run.Status.Ended() })
 			contains(u, r.answer(), "expired")
 			equal(u, "the record", r.record(), "expired")
-			late := u.studio.Post("/requests/" + r.items(store.EventRequest)[0].Request.ID + "/allow")
+			late := u.studio.Post("/requests/" + r.items(transcript.EventRequest)[0].Request.ID + "/allow")
 			equal(u, "a late Allow", late.Status, http.StatusConflict)
 			u.wantNoFile("ran")
 		})

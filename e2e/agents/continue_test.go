@@ -5,8 +5,10 @@ import (
 	"path/filepath"
 	"testing"
 
+	"operator/agentrunner/proc"
 	"operator/e2e/rig"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 func TestConversations(t *testing.T) {
@@ -15,10 +17,16 @@ func TestConversations(t *testing.T) {
 	studio := w.Studio()
 	scenario(t, w, studio, "claude", "questions", answersQuestions)
 	scenario(t, w, studio, "claude", "plan", approvesAPlan)
+	scenario(t, w, studio, "claude", "background", worksInTheBackground)
+	scenario(t, w, studio, "claude", "lapse", runsNoChangedHookAsItCloses)
 	scenario(t, w, studio, "claude", "retries", showsRetries)
 	scenario(t, w, studio, "claude", "deleted session file", resumesFromTheSnapshot)
 	scenario(t, w, studio, "claude", "fork", forksTheSession)
 	scenario(t, w, studio, "codex", "fork", forksTheSession)
+	scenario(t, w, studio, "claude", "rewind", rewindsTheSession)
+	scenario(t, w, studio, "codex", "rewind", rewindsTheSession)
+	scenario(t, w, studio, "claude", "review", reviewsWithoutWriting)
+	scenario(t, w, studio, "codex", "review", reviewsWithoutWriting)
 	scenario(t, w, studio, "demo", "fork", forksByTranscript)
 }
 
@@ -39,7 +47,7 @@ func approvesAPlan(u *user) {
 	r := u.start(lines("call: EnterPlanMode", "write: {plan} Paint the shed", "call: ExitPlanMode", "call: ExitPlanMode", "write: shed.txt red"),
 		"permissions", "all")
 	first := r.card("Paint the shed")
-	equal(u, "the kind of request", first.Ask.Kind, store.AskPlan)
+	equal(u, "the kind of request", first.Ask.Kind, transcript.AskPlan)
 	first.deny("Name the colour.")
 
 	second := r.card("Paint the shed")
@@ -118,13 +126,26 @@ func TestResumeAfterTheStudioIsKilled(t *testing.T) {
 	studio.Kill()
 	w.WaitNoProcess()
 
+	// A person goes on in a terminal before anyone has noticed the crash.
+	const meanwhile = "Reply with exactly: meanwhile"
+	for _, r := range []run{runs[0], runs[2]} {
+		r.inTerminal("cd "+proc.Quote(r.dir)+" && "+map[string]string{"claude": "claude --resume ", "codex": "codex resume "}[r.tool]+r.state().Branches[0].SessionID, meanwhile)
+	}
+
 	studio = studio.Restart()
-	for _, r := range runs {
+	for i, r := range runs {
 		r.studio = studio
 		rig.Eventually(t, "the run's end", func() bool { return r.state().Run.Status.Ended() })
 		first := r.ends(store.Interrupted)
 		lacks(t, r.record(), "pending")
 		contains(t, r.send("history").answer(), first.Prompt)
 		r.wantNoFile("ran")
+		if i%2 == 0 {
+			r.wantPrompts(first.Prompt, "$ "+meanwhile, "history")
+			continue
+		}
+		r.wantPrompts(first.Prompt, "history")
+		r.post("/runs/"+r.id+"/delete", "confirm", "true")
+		equal(t, "Operator's own sessions on offer", len(r.sessions()), 0)
 	}
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	rig.Instrumented = true
+	rig.Instrumented = soak
 	os.Exit(rig.Main(m))
 }
 

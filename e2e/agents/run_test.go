@@ -13,6 +13,7 @@ import (
 
 	"operator/e2e/rig"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 // run is a run that a user follows.
@@ -49,7 +50,7 @@ func (u *user) follow(id string) run {
 	u.Cleanup(func() {
 		if u.Failed() {
 			items, _ := u.world.Store().Items(context.Background(), id, "")
-			u.Logf("%s:\n%.6000s", id, store.Markdown(items))
+			u.Logf("%s:\n%.6000s", id, transcript.Markdown(items))
 		}
 	})
 	return run{u, id}
@@ -82,18 +83,18 @@ func (r run) turns() []store.Turn {
 	return turns
 }
 
-func (r run) items(typ store.EventType) []store.Item {
+func (r run) items(typ transcript.EventType) []transcript.Item {
 	r.Helper()
 	items, err := r.world.Store().Items(r.Context(), r.id, "")
 	r.check(err)
-	return slices.DeleteFunc(items, func(item store.Item) bool { return item.Type != typ })
+	return slices.DeleteFunc(items, func(item transcript.Item) bool { return item.Type != typ })
 }
 
 // record lists the run's requests by state, with who granted the automatic ones.
 func (r run) record() string {
 	r.Helper()
 	var states []string
-	for _, item := range r.items(store.EventRequest) {
+	for _, item := range r.items(transcript.EventRequest) {
 		state := string(item.Request.State)
 		if item.Request.Automatic {
 			state += " by " + item.Request.DecidedBy
@@ -158,7 +159,7 @@ func (c card) deny(reason string) {
 func (r run) stop() {
 	r.Helper()
 	r.post("/runs/" + r.id + "/stop")
-	equal(r, "the reason", r.ends(store.Cancelled).Reason, store.ReasonStopped)
+	equal(r, "the reason", r.ends(store.Cancelled).Reason, store.Stopped.Reason)
 }
 
 // watch reads the run's stream until the texts have come, each in a later message than the one before.

@@ -43,11 +43,23 @@ func TestSSH(t *testing.T) {
 	for _, tool := range []string{"codex", "claude", "demo"} {
 		scenario(t, w, studio, tool, "turns", worksOverSSH)
 	}
+	scenario(t, w, studio, "codex", "project", heedsTheProjectOverSSH)
 	scenario(t, w, studio, "there", "command line", func(u *user) {
 		work, err := filepath.EvalSymlinks(home + "/work")
 		u.check(err)
 		result := u.operator("agent", "--host", "box", "--permissions", "all", "there", awkward)
 		equal(u, "the reply", strings.TrimSpace(result.Stdout), home+" "+work+" "+awkward)
+	})
+	scenario(t, w, studio, "demo", "composer", func(u *user) {
+		u.write("deep/it's here.txt", "")
+		contains(u, u.offers("@here", "host", "box"), "deep/it's here.txt")
+		contains(u, u.offers("/", "host", "box"), "/status")
+	})
+	scenario(t, w, studio, "demo", "attachment", func(u *user) {
+		u.write("large.log", strings.Repeat("\x00\xff\n", 1<<20))
+		u.operator("agent", "--host", "box", "--cwd", u.dir, "--permissions", "all", "--attachment", "large.log", "demo",
+			`run: for copy in "${TMPDIR:-/tmp}"/operator-*/file-given/*-large.log; do cmp "$copy" large.log && echo yes > same; done`)
+		u.wantFile("same", "yes\n")
 	})
 	scenario(t, w, studio, "demo", "preflight", func(u *user) {
 		contains(u, u.start("history", "host", "stranger").ends(store.Failed).Reason, "host unreachable", "Host key verification failed")

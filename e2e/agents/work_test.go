@@ -1,6 +1,7 @@
 package agents
 
 import (
+	"cmp"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -43,7 +44,7 @@ func plansForTwoTools(u *user) {
 	equal(u, "the tools", lines(tools["survey"], tools["count"], tools["same-tool"], tools["other-tool"]), lines("claude", "codex", "claude", "codex"))
 	contains(u, results["same-tool"], "1. write: survey.txt done")
 	// Codex cannot fork Claude Code's session, so it gets the transcript.
-	u.wantSent("gpt-5.5", "You are taking over this conversation", "survey.txt", "Three fences.")
+	u.wantSent("You are Codex", "You are taking over this conversation", "survey.txt", "Three fences.")
 	equal(u, "completed ops", r.page().Find(`[data-op="other-tool"][data-status="completed"]`).Length() > 0, true)
 }
 
@@ -80,7 +81,7 @@ func getsTheProjectsGuide(u *user) {
 	u.commit()
 	r := u.follow(u.operator("ticket", "launch", "fence.md", "--tool", u.tool).ID("run"))
 	r.ends(store.Completed)
-	u.wantSent("Mend the fence", "Every fence is painted green.", "Every gate is painted white.")
+	u.wantSent("Mend the fence", cmp.Or(map[string]string{"claude": "Every fence is painted green."}[u.tool], "Every gate is painted white."))
 
 	state := r.state()
 	equal(u, "the tool", state.Run.Tool, u.tool)

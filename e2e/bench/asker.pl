@@ -7,7 +7,7 @@ use Time::HiRes qw(gettimeofday);
 
 open my $times, '>', 'times' or die;
 $| = 1;
-<STDIN> for qw(initialize prompt);
+<STDIN> for qw(initialize gate prompt);
 for my $n (1 .. 100) {
     print qq({"type":"control_request","request_id":"$n","request":{"subtype":"can_use_tool","tool_name":"Bash","input":{"command":"true"}}}\n);
     <STDIN> =~ /"allow"/ or exit 1;

@@ -28,11 +28,18 @@ func firstText(b *testing.B, start time.Time, stream io.Reader) time.Duration {
 	return stamps[0].read.Sub(start)
 }
 
-func bareFirstText(b *testing.B, w *rig.World) time.Duration {
+const barePrompt = `{"type":"user","message":{"role":"user","content":"` + oneStamp + `"}}` + "\n"
+
+func bareClaude(b *testing.B, w *rig.World) *exec.Cmd {
 	cmd := exec.Command(pinned.File(b, filepath.Join(".bin", "claude")),
 		"-p", "--input-format", "stream-json", "--output-format", "stream-json", "--verbose", "--include-partial-messages")
 	cmd.Dir, cmd.Env = w.Project, w.Env
-	cmd.Stdin = strings.NewReader(`{"type":"user","message":{"role":"user","content":"` + oneStamp + `"}}` + "\n")
+	return cmd
+}
+
+func bareFirstText(b *testing.B, w *rig.World) time.Duration {
+	cmd := bareClaude(b, w)
+	cmd.Stdin = strings.NewReader(barePrompt)
 	stdout, err := cmd.StdoutPipe()
 	check(b, err)
 	start := time.Now()
@@ -57,20 +64,6 @@ func BenchmarkFirstText(b *testing.B) {
 			stream.Close()
 			w.WaitStatus(run, store.Completed)
 		}
-	}
-	for range 5 {
-		p := startPeer(b, w)
-		stream, session := p.events(), p.session()
-		for _, name := range []string{"peer-first", "peer-second"} {
-			start := time.Now()
-			p.send(session, oneStamp)
-			took[name] = append(took[name], firstText(b, start, stream))
-			p.waitIdle()
-			stream.Close()
-			stream = p.events()
-		}
-		stream.Close()
-		p.Kill()
 	}
 	for name, samples := range took {
 		b.ReportMetric(samples.ms(50), name+"-ms")
@@ -127,7 +120,8 @@ func followPeer(b *testing.B, p *peer, sessions, count int) times {
 	stream := p.events()
 	defer stream.Close()
 	done := make(chan []stamp)
-	go func() { done <- readStamps(stream, sessions*count) }()
+	// Its stream never ends, and two sessions' stamps may be equal, so waiting for every one could be for ever.
+	go func() { done <- readStamps(stream, sessions*count*9/10) }()
 	for range sessions {
 		p.send(p.session(), fmt.Sprintf("stamp: %d 20", count))
 	}
@@ -149,9 +143,18 @@ func BenchmarkToken(b *testing.B) {
 			delays["peer"] = followPeer(b, p, streams, 1000)
 			p.Kill()
 			for name, samples := range delays {
-				b.ReportMetric(samples.ms(50), name+"-p50-ms")
-				b.ReportMetric(samples.ms(99), name+"-p99-ms")
+				samples.report(b, name+"-")
 			}
+		})
+	}
+}
+
+func BenchmarkSeparateRunnerToken(b *testing.B) {
+	for _, streams := range []int{1, 20} {
+		b.Run(fmt.Sprint(streams, "streams"), func(b *testing.B) {
+			s, _ := studioApart(b, newWorld(b))
+			follow(b, s, "claude", streams, 1, 1000).report(b, "claude-")
+			follow(b, s, "stamper", streams, 1, 500).report(b, "stamper-")
 		})
 	}
 }
@@ -180,8 +183,13 @@ func BenchmarkAllow(b *testing.B) {
 func BenchmarkHundredAgents(b *testing.B) {
 	w := newWorld(b)
 	s := settledStudio(b, w)
-	delays := follow(b, s, "stamper", 100, 2, 1500)
-	b.ReportMetric(delays.ms(50), "p50-ms")
-	b.ReportMetric(delays.ms(99), "p99-ms")
+	follow(b, s, "stamper", 100, 2, 1500).report(b, "")
 	b.ReportMetric(mib(s.PID, "VmHWM"), "peak-MiB")
+}
+
+func BenchmarkSeparateRunnerHundredAgents(b *testing.B) {
+	s, runner := studioApart(b, newWorld(b))
+	follow(b, s, "stamper", 100, 2, 1500).report(b, "")
+	b.ReportMetric(mib(s.PID, "VmHWM"), "studio-peak-MiB")
+	b.ReportMetric(mib(runner.PID, "VmHWM"), "runner-peak-MiB")
 }

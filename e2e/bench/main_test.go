@@ -39,13 +39,19 @@ func newWorld(b *testing.B) *rig.World {
 }
 
 // settledStudio returns a studio that has finished checking its tools.
-func settledStudio(b *testing.B, w *rig.World) *rig.Studio {
-	s := w.Studio()
+func settledStudio(b *testing.B, w *rig.World, args ...string) *rig.Studio {
+	s := w.Studio(args...)
 	rig.Eventually(b, "the tool checks", func() bool {
 		m, _ := w.Store().Machine(b.Context(), store.DefaultMachine)
 		return len(m.Tools) > 0 && !slices.ContainsFunc(m.Tools, func(t store.Tool) bool { return !t.Checked })
 	})
 	return s
+}
+
+// studioApart returns a studio that only serves pages, and the runner process beside it.
+func studioApart(b *testing.B, w *rig.World) (*rig.Studio, *rig.Process) {
+	runner := w.Runner()
+	return settledStudio(b, w, "--no-runner"), runner
 }
 
 // database connects to the world's private Postgres, and keeps it running.
@@ -114,6 +120,11 @@ type times []time.Duration
 // ms returns a percentile in milliseconds.
 func (t times) ms(percentile int) float64 {
 	return float64(slices.Sorted(slices.Values(t))[(len(t)-1)*percentile/100]) / float64(time.Millisecond)
+}
+
+func (t times) report(b *testing.B, prefix string) {
+	b.ReportMetric(t.ms(50), prefix+"p50-ms")
+	b.ReportMetric(t.ms(99), prefix+"p99-ms")
 }
 
 // mib reads a memory figure of a process, such as VmRSS or Pss.

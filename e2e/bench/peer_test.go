@@ -5,12 +5,11 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
+	"operator/e2e/pinned"
 	"operator/e2e/rig"
 )
 
@@ -22,19 +21,8 @@ type peer struct {
 }
 
 func startPeer(b *testing.B, w *rig.World) *peer {
-	binary, err := filepath.Abs("peer/node_modules/.bin/opencode")
-	check(b, err)
-	if _, err := os.Stat(binary); err != nil {
-		b.Fatal("the peer is missing; run `npm install --prefix e2e/bench/peer`")
-	}
-	cmd := exec.Command(binary, "serve", "--hostname", "127.0.0.1", "--port", "0")
-	cmd.Dir = w.Project
-	cmd.Env = append([]string{
-		"OPENCODE_DISABLE_AUTOUPDATE=1", "OPENCODE_DISABLE_MODELS_FETCH=1", "OPENCODE_DISABLE_DEFAULT_PLUGINS=1",
-		"OPENCODE_DISABLE_LSP_DOWNLOAD=1", "OPENCODE_DISABLE_SHARE=1", "npm_config_offline=true",
-		fmt.Sprintf(`OPENCODE_CONFIG_CONTENT={"autoupdate":false,"share":"disabled","enabled_providers":["anthropic"],`+
-			`"model":"anthropic/claude-sonnet-4-5","provider":{"anthropic":{"options":{"baseURL":%q}}}}`, w.Mock.URL+"/v1"),
-	}, w.Env...)
+	cmd := exec.Command(pinned.File(b, ".bin/opencode"), "serve", "--hostname", "127.0.0.1", "--port", "0")
+	cmd.Dir, cmd.Env = w.Project, w.Env
 	p := &peer{Process: w.StartCommand(cmd), b: b}
 	p.url = p.Expect(`listening on (http://\S+)`)
 	return p

@@ -21,6 +21,7 @@ func BenchmarkScale(b *testing.B) {
 		{"overview", "/"},
 		{"fleet", "/fleet"},
 		{"filtered", "/fleet?status=failed&tool=codex"},
+		{"folder", "/fleet?project=/project/p7"},
 		{"run", "/runs/run_long"},
 		{"old-page", "/runs/run_long?before=2500"},
 		{"search-common", "/fleet?q=w0x"},

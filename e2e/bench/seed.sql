@@ -1,4 +1,4 @@
--- :runs ended runs, one every five minutes, of 50 events each, and one run of
+-- :runs ended runs, one every five minutes, in 40 folders, of 50 events each, and one run of
 -- half as many events as there are runs. A message has twelve words out of
 -- 20,000, which are as unevenly common as those of real text.
 SELECT setseed(0.5);
@@ -7,9 +7,9 @@ SET maintenance_work_mem = '1GB';
 INSERT INTO runs (id, kind, title, words, status, tool, model, dir, host, machine, permissions, show_name, save_dir, instructions,
     dock, unattended, key_text, last_seq, exported, created_at, updated_at)
 SELECT CASE n WHEN 0 THEN 'run_long' ELSE 'run_' || left(md5(n::text), 16) END,
-    (ARRAY['agent', 'operator'])[1 + n % 2], 'Task ' || n, ('task ' || n)::tsvector,
+    (ARRAY['agent', 'operator'])[1 + n % 2], 'Task ' || n, ('task ' || n || ' project p' || n % 40)::tsvector,
     CASE n % 10 WHEN 7 THEN 'failed' ELSE 'completed' END, (ARRAY['claude', 'codex', 'gemini'])[1 + n % 3],
-    '', '/project', '', 'local', 'ask', '', '', '', n % 2 = 1, false, '', CASE n WHEN 0 THEN :runs / 2 ELSE 50 END, 1,
+    '', '/project/p' || n % 40, '', 'local', 'ask', '', '', '', n % 2 = 1, false, '', CASE n WHEN 0 THEN :runs / 2 ELSE 50 END, 1,
     now() - n * interval '5 minutes', now() - n * interval '5 minutes'
 FROM generate_series(:runs - 1, 0, -1) AS n;
 

@@ -102,11 +102,8 @@ func BenchmarkWarmStart(b *testing.B) {
 	b.ReportMetric(ours.ms(50)/peers.ms(50), "x-peer")
 }
 
-func BenchmarkIdleQueries(b *testing.B) {
-	w := newWorld(b)
-	s := settledStudio(b, w)
-	run := s.Submit("Reply with exactly: done")
-	w.WaitStatus(run, store.Completed)
+// statementMeter returns a function that counts the database's statements for a minute.
+func statementMeter(b *testing.B, w *rig.World) func() float64 {
 	db, server := database(b, w)
 	db.MustExec(`ALTER SYSTEM SET log_statement = 'all'`)
 	db.MustExec(`SELECT pg_reload_conf()`)
@@ -116,12 +113,20 @@ func BenchmarkIdleQueries(b *testing.B) {
 		check(b, err)
 		return bytes.Count(text, []byte("LOG: "))
 	}
-	perMinute := func() float64 {
-		time.Sleep(3 * time.Second) // lets the tabs finish connecting
+	return func() float64 {
+		time.Sleep(3 * time.Second) // lets what has just begun or ended settle
 		before := logged()
 		time.Sleep(time.Minute)
 		return float64(logged() - before)
 	}
+}
+
+func BenchmarkIdleQueries(b *testing.B) {
+	w := newWorld(b)
+	s := settledStudio(b, w)
+	run := s.Submit("Reply with exactly: done")
+	w.WaitStatus(run, store.Completed)
+	perMinute := statementMeter(b, w)
 	b.ReportMetric(perMinute(), "per-min-0-tabs")
 	for i := range 100 {
 		stream := tabStream(b, s, []string{"/", "/fleet", "/inbox", "/runs/" + run}[i%4])

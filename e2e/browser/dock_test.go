@@ -41,30 +41,32 @@ func TestDockTogglesAndComposer(t *testing.T) {
 	b.fill("#dock [name=cwd]", w.Path("sub"))
 	b.say("Reply with exactly: first")
 	b.turnsEnded(1)
-	for _, fact := range []string{"demo", "scripted", "default model", w.Path("sub")} {
+	for _, fact := range []string{"demo", "scripted", "demo-small", w.Path("sub")} {
 		b.see("#d-facts", fact)
 	}
 	b.see("#d-prompt:focus", "")
 
-	// Mid-turn, one follow-up waits, a second is refused and kept, and the first can be withdrawn.
+	// Mid-turn, a follow-up waits and can be withdrawn, and Stop holds it.
 	b.say("run: true")
 	b.see("#dock .card", w.Path("sub"))
 	b.see("#d-prompt:focus", "")
 	b.seeNo("#d-send")
-	b.say("Reply with exactly: queued")
+	b.fill("#d-prompt", "Reply with exactly: queued")
+	b.click("#d-queue", "")
+	b.seeValue("#d-prompt", "")
 	b.fill("#d-prompt", "Reply with exactly: later")
-	b.press(kb.Enter)
-	b.see("#dock .problem", "already waiting")
-	b.seeValue("#d-prompt", "Reply with exactly: later")
 	b.click("#dock .strip button", "Withdraw")
-	b.see("#dock .prompt[data-status=cancelled]", "queued")
+	b.see("#dock .unsent[data-status=cancelled]", "queued")
+	b.seeValue("#d-prompt", "Reply with exactly: queued\n\nReply with exactly: later")
+	b.fill("#d-prompt", "Reply with exactly: later")
 	b.click("#dock button", "Queue")
 	b.see("#dock .strip", "later")
 	b.click("#dock button", "Stop")
 	b.see("#dock [data-state=cancelled]", "true")
+	b.click("#dock button", "Send it on")
 	b.see("#dock [data-role=assistant]", "later")
 
-	b.turnsEnded(4)
+	b.turnsEnded(3)
 	b.say("fail: out of credit")
 	b.see("#dock .failure", "out of credit")
 	b.click("#dock button", "Retry")
@@ -96,12 +98,14 @@ func TestConversations(t *testing.T) {
 	b.seeNo("#d-rename")
 
 	b.click("#dock .switcher summary", "")
+	b.see("#d-list small", "demo · project")
+	b.screenshot("switcher")
 	b.click("#d-list button", "alpha")
 	b.see("#dock [data-role=assistant]", "alpha")
 	b.seeValue("#d-prompt", "a draft")
 	b.click(".rail [data-tip=Fleet]", "")
 	b.see(row(first, "completed"), "")
-	b.until(`history.back() ?? true`)
+	b.back()
 	b.see("#glance", "Needs you")
 	b.seeValue("#d-prompt", "a draft")
 
@@ -197,8 +201,19 @@ func TestAutoAllow(t *testing.T) {
 	b.see("#d-auto:checked", "")
 	b.say("write: two.txt 2\nrun: until [ -e go ]; do sleep 0.05; done\nwrite: three.txt 3")
 	b.see("#dock .call .busy", "until")
-	b.click("#d-auto", "")
-	b.seeNo("#d-auto")
+
+	// Another conversation's box is its own.
+	other.click("[aria-label='New conversation']", "")
+	other.see("#d-welcome", "")
+	other.click("#d-auto:checked", "")
+	other.say("Reply with exactly: elsewhere")
+	other.turnsEnded(1)
+	other.click("#dock .switcher summary", "")
+	other.click("#d-list button", "one.txt")
+	other.see("#d-auto:checked", "")
+	b.screenshot("phone")
+	b.click("#d-auto:checked", "")
+	b.see("#d-auto:not(:checked)", "")
 	other.seeValue("#p-permissions", "ask") // or its next message would bring the mode back
 	other.seeNo("#d-auto:checked")
 	w.WaitRun(b.dockRun(), "the live turn asks again", func(s store.RunState) bool { return s.InFlight[0].Permissions == store.ModeAsk })
@@ -244,8 +259,17 @@ func TestTurnOutlivesTheWebServer(t *testing.T) {
 	w.WaitRequest(run)
 	b.studio = b.studio.Restart()
 	b.see("[data-connection]", "Live")
+	b.seeNo("#dock .problem")
 	b.click("#dock .card button", "Allow")
 	b.turnsEnded(2)
+
+	// A message arrives but its answer is lost. Other text is then another message.
+	b.until(`(real => window.fetch = async (...args) => { window.fetch = real; await real(...args); throw new TypeError('lost'); })(fetch)`)
+	b.fill("#d-prompt", "Reply with exactly: arrived")
+	b.press(kb.Enter)
+	b.turnsEnded(3)
+	b.say("Reply with exactly: another")
+	b.turnsEnded(4)
 
 	const log = `document.querySelector('#d-log').innerText`
 	streamed := eval[string](b, log)

@@ -41,30 +41,56 @@ func populate(w *rig.World, b *tab) map[string]string {
 	w.Write(".tickets/queue/20260104-0900-FEAT-app-export.md", "---\npriority: P1-high\n---\n# Export reports as CSV\n\nReply with exactly: ok\n")
 	w.Write(".tickets/queue/20260104-0910-INV-app-slow.md", "# Why is the first page slow?\n")
 	w.Write(".tickets/queue/20260104-0920-FIX-app-retry.md", "# Retry failed calls\n\nwrite: client.go const maxAttempts = 5 // \"five\"\n")
+	w.Write("AGENTS.md", "Run the tests before you commit.\n")
+	w.Write(".claude/settings.json", agentSettings)
+	w.Write(".claude/skills/release/SKILL.md", "---\nname: release\ndescription: Cut a release\n---\nTag and push.\n")
+	w.Write(".mcp.json", `{"mcpServers": {"docs": {"command": "npx", "args": ["-y", "@example/docs-server", "--root", "./docs"]}}}`)
+	w.Write(".operator/project.toml", "check = \"echo ok 12 tests\"\n")
+	w.Write("scripts/format.sh", "gofmt -w .\n")
 	w.Commit()
+	project := s.Act("/projects", "cwd", w.Project).Header.Get("Location")
+	s.Act(project+"/rules", "rule", "echo ok\nedit:docs/")
+	s.Act(project+"/rules", "rule", "git reset --hard", "effect", "refuse")
+	s.Act(project+"/trust", "digest", s.Get(project+"/trust").Find("[name=digest]").AttrOr("value", ""))
+	w.Write("scripts/format.sh", "gofmt -w .\ngo run ./tools/generate\n")
 	s.Act("/tickets/open", "project", w.Project)
 	ticket, _ := s.Get("/tickets").Find(`[data-ticket-id]:contains("Retry failed calls")`).Attr("data-ticket-id")
 	review := path.Base(s.Act("/tickets/" + ticket + "/launch").Header.Get("Location"))
 	agent := s.Submit("write: client.go const maxAttempts = 3\nrun: echo ok 12 tests\n"+richReply, "permissions", "all", "title", "Retry failed calls with backoff")
 	failed := s.Submit("fail: The model API answered 429: the rate limit is reached.", "title", "Upgrade the Postgres driver")
+	unfixed := s.Submit("write: client_test.go package client", "worktree", "true", "permissions", "edits", "title", "Test the backoff",
+		"check", "echo 'FAIL TestBackoff: waited 0s'; false", "fix_rounds", "1")
 	flow := s.Submit("Audit this repository.", "kind", "flow", "max_ops", "1")
 	wide := s.Submit(widePlan(28, "run: go vet ./..."), "kind", "flow", "max_ops", "30", "max_concurrent", "1", "title", "Vet every package")
 	waiting := s.Submit("write: client.go const maxAttempts = 8", "title", "Raise the retry limit")
 	schedule := s.Act("/schedules", "name", "Nightly dependency check", "prompt", "Reply with exactly: fine", "cron", "0 3 * * 1-5", "zone", "Europe/Paris")
 	s.Act("/schedules/" + schedule.Header.Get("Operator-Schedule-Id") + "/trigger")
-	for _, run := range []string{review, agent, failed, flow} {
+	for _, run := range []string{review, agent, failed, unfixed, flow} {
 		w.WaitStatus(run, store.Completed, store.Failed)
 	}
+	tries := strings.Split(s.Act("/runs", "attempts", "demo,demo,demo", "permissions", "all", "check", "grep -q 'maxAttempts = 1[12]' client.go", "fix_rounds", "0", "title", "Raise the limit past ten",
+		"prompt", `run: for n in 9 11 12; do mkdir "$HOME/$n" 2>/dev/null && break; done; sed -i "s/= 1/= $n/" client.go; [ $n = 9 ] || echo "Retries are bounded." >NOTES.md`+"\n"+richReply).Header.Get("Operator-Attempt-Ids"), ",")
+	reviewer := s.Act("/runs/"+review+"/reviews", "tool", "demo").Header.Get("Operator-Review-Id")
+	for _, run := range append(tries, reviewer) {
+		w.WaitStatus(run, store.Completed)
+	}
+	s.Act("/runs/"+agent+"/budget", "budget", "100 tokens")
+	s.Act(project+"/budget", "daily_budget", "$5")
+	s.Post("/tokens", "name", "ci", "role", "member", "expires", "90d")
 	w.WaitRequest(wide)
 	w.WaitRequest(waiting)
 	settled, _ := s.Get("/runs/" + agent).Find("[data-request-id]").Attr("data-request-id")
 	return map[string]string{
 		"overview": "/", "fleet": "/fleet", "search": "/fleet?q=idempotent", "new-flow": "/fleet?new=flow", "new-play": "/fleet?new=play",
-		"inbox": "/inbox", "request": "/requests/" + settled, "tools": "/tools", "runners": "/runners",
-		"tickets": "/tickets", "schedules": "/schedules?new=agent&every=6h", "missing": "/runs/run_none",
-		"schedule": "/schedules/" + schedule.Header.Get("Operator-Schedule-Id"),
+		"morning": "/morning", "inbox": "/inbox", "request": "/requests/" + settled, "tools": "/tools", "runners": "/runners", "alerts": "/alerts", "devices": "/devices",
+		"tickets": "/tickets", "ticket": "/tickets/" + ticket, "schedules": "/schedules?new=agent&every=6h&fix_rounds=1", "missing": "/runs/run_none",
+		"schedule": "/schedules/" + schedule.Header.Get("Operator-Schedule-Id") + "?new=agent",
 		"run":      "/runs/" + agent, "details": "/runs/" + agent + "?view=details", "failed": "/runs/" + failed, "card": "/runs/" + waiting,
-		"changes": "/runs/" + review + "?view=changes", "flow": "/runs/" + flow, "wide-flow": "/runs/" + wide,
+		"changes": "/runs/" + review + "?view=changes", "unfixed": "/runs/" + unfixed + "?view=changes", "flow": "/runs/" + flow, "wide-flow": "/runs/" + wide,
+		"projects": "/projects", "project": project, "trust": project + "/trust", "import": project + "/sessions",
+		"rewind": s.Get("/runs/"+agent).Find(`a:contains("Edit and resend")`).AttrOr("href", ""),
+		"start":  "/start", "people": "/people", "trail": "/trail",
+		"attempts": "/runs/" + tries[0] + "/attempts",
 		"artifact": "/runs/" + flow + "/artifacts/synthesis.md",
 	}
 }
@@ -103,12 +129,21 @@ func TestEveryPageIsAccessibleAndFits(t *testing.T) {
 			}
 		}
 	}
-	inspect("empty")
-	for name, path := range populate(w, b) {
-		eval[chromedp.Void](b, script("visit(%s)", path)) // as a link does, so that axe stays loaded
-		b.until(script("location.pathname + location.search === %s", path))
-		inspect(name)
+	open := func(pages map[string]string) {
+		for name, path := range pages {
+			eval[chromedp.Void](b, script("visit(%s)", path)) // as a link does, so that axe stays loaded
+			b.until(script("location.pathname + location.search === %s", path))
+			inspect(name)
+		}
 	}
+	inspect("empty")
+	open(populate(w, b))
+	// These come last, since the hold keeps every other turn back.
+	cut := b.studio.Submit("limit: 7200", "title", "Port the importer")
+	w.WaitStatus(cut, store.Failed)
+	held := b.studio.Submit("Reply with exactly: ok", "title", "Port the exporter")
+	open(map[string]string{"cut": "/runs/" + cut, "held": "/runs/" + held, "holds": "/tools"})
+	b.studio.Act("/limits/try")
 	b.click(".rail [data-tip=Fleet]", "")
 	b.see("#filters", "")
 	b.press("k", chromedp.ModifierCtrl)

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/chromedp/cdproto/cdp"
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/page"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
@@ -124,12 +124,12 @@ func TestAllowIgnoresClicksWhileItTakesAnothersPlace(t *testing.T) {
 func TestHiddenTabCountsRequestsAndCatchesUp(t *testing.T) {
 	_, b := start(t)
 	b.visit("/inbox")
-	b.another(chromedp.WithNewWindow(false))
+	b.setWindow(browser.WindowStateMinimized)
 	b.until(`document.hidden && !document.querySelector('#stream').children.length`)
 	b.studio.Submit("write: note.txt 1")
 	b.until(`document.title.startsWith('(1) ')`)
 	b.seeNo(".card")
-	call(b, page.BringToFront, cdp.Empty{})
+	b.setWindow(browser.WindowStateNormal)
 	b.see(".card", "note.txt")
 }
 
@@ -191,7 +191,7 @@ func TestFlowPage(t *testing.T) {
 	b.click("#p-facts a", "first.md")
 	b.see("article.prose", "<b>one</b>")
 
-	w.Write(".operator/playbooks/greet.playbook.yaml", "name: greet\nargs:\n  who: {type: string}\nprompt: Greet {who}\n")
+	w.Write(".operator/playbooks/greet.playbook.yaml", "name: greet\nmodel: demo/large\nargs:\n  who: {type: string}\nprompt: Greet {who}\n")
 	b.visit("/fleet?new=play")
 	b.click("#new-run label", "audit")
 	b.see("#new-run .argument", "the part of the project to audit")
@@ -203,6 +203,7 @@ func TestFlowPage(t *testing.T) {
 	play := b.pageRun()
 	b.see("#p-graph", "dry run")
 	contains(t, w.RunState(play).Flow.Goal, "Greet everyone")
+	contains(t, w.RunState(play).Run.Model, "large")
 	b.click(".rail [data-tip=Fleet]", "")
 	b.see("[data-show=welcome] [data-run-id="+play+"]", "")
 }
@@ -249,8 +250,13 @@ func TestThreeTicketsSideBySide(t *testing.T) {
 	b.see("#main [role=status]", "Follow-up accepted")
 	b.click("#main a", "Review changes")
 	b.see("#p-changes .add", "final")
-	b.click("#main button", "Merge")
+	b.click("#main button", "Edit message")
+	b.fill("#p-merge textarea", "Mine")
+	b.studio.Act("/runs/"+b.pageRun()+"/rename", "title", "Renamed")
+	b.seeValue("#p-propose [name=title]", "Renamed")
+	b.click("#p-merge button", "Commit and merge")
 	b.see("[data-worktree=merged]", "")
+	contains(t, w.Git("log", "-1", "--format=%s"), "Mine")
 
 	review("Conflicting", "second")
 	b.click("#main button", "Merge")
@@ -297,7 +303,7 @@ func TestPairedTicketAndSchedule(t *testing.T) {
 	b.see(".firings li", "Completed")
 	b.click("[data-schedule-id] button", "Disable")
 	b.see("[data-enabled=false]", "")
-	b.click("#main a", "Details and all firings")
+	b.click("#main a", "all firings")
 	b.see("#schedule .verbatim", "Reply with exactly: nightly")
 	b.click(".firings a", "Open run")
 	b.see("#main [data-role=assistant]", "nightly")

@@ -14,6 +14,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/browser"
 	"github.com/chromedp/cdproto/cdp"
 	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/cdproto/input"
@@ -33,7 +34,11 @@ var stopChromium = func() {}
 
 // chromium is shared; each test gets a profile of its own in it.
 var chromium = sync.OnceValues(func() (context.Context, error) {
-	program, err := exec.LookPath("chromium")
+	// The shell is the same engine without the windows' own chrome, which costs a quarter of these tests.
+	program, err := exec.LookPath("chromium-headless-shell")
+	if err != nil {
+		program, err = exec.LookPath("chromium")
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -75,14 +80,14 @@ func signIn(t *testing.T, studio *rig.Studio) *tab {
 
 func newProfile(t *testing.T, studio *rig.Studio) *tab {
 	t.Helper()
-	browser, err := chromium()
-	if browser == nil && os.Getenv("CI") != "true" {
+	shared, err := chromium()
+	if shared == nil && os.Getenv("CI") != "true" {
 		t.Skip("chromium is not on PATH; install it, for example with: apt-get install chromium")
 	}
 	if err != nil {
 		t.Fatal(err)
 	}
-	return (&tab{t, browser, studio}).another(chromedp.WithNewBrowserContext())
+	return (&tab{t, shared, studio}).another(chromedp.WithNewBrowserContext())
 }
 
 // another opens a further tab, in a window of its own unless the options say otherwise.
@@ -193,8 +198,13 @@ func (b *tab) attribute(selector, name string) string {
 	return eval[string](b, script(`document.querySelector(%s).getAttribute(%s)`, selector, name))
 }
 
-// click presses the mouse on the first such element, once it has come to rest and nothing covers it.
 func (b *tab) click(selector, text string) {
+	b.Helper()
+	b.do(chromedp.MouseClickXY(b.aim(selector, text)))
+}
+
+// aim returns the middle of the first such element, once it has come to rest and nothing covers it.
+func (b *tab) aim(selector, text string) (x, y float64) {
 	b.Helper()
 	b.until(`(e => {
 		e.scrollIntoView({block: 'nearest', inline: 'nearest'});
@@ -203,7 +213,7 @@ func (b *tab) click(selector, text string) {
 		return !e.disabled && before === String(aim) && e.contains(document.elementFromPoint(...aim));
 	})(` + matching(selector, text) + `[0])`)
 	aim := eval[[2]float64](b, "aim")
-	b.do(chromedp.MouseClickXY(aim[0], aim[1]))
+	return aim[0], aim[1]
 }
 
 // fill replaces a field's text.
@@ -236,6 +246,15 @@ func (b *tab) press(keys string, modifiers ...chromedp.Modifier) {
 }
 
 func (b *tab) resize(width, height int64) { b.Helper(); b.do(chromedp.EmulateViewport(width, height)) }
+
+func (b *tab) setWindow(state browser.WindowState) {
+	b.Helper()
+	window, err := chromedp.Call(b.ctx, browser.GetWindowForTarget, browser.GetWindowForTargetParams{})
+	if err != nil {
+		b.Fatal(err)
+	}
+	call(b, browser.SetWindowBounds, browser.SetWindowBoundsParams{WindowID: window.WindowID, Bounds: &browser.Bounds{WindowState: state}})
+}
 
 func (b *tab) disableScripts() {
 	b.Helper()

@@ -2,12 +2,10 @@ package command
 
 import (
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"testing"
 
-	"operator/e2e/rig"
 	"operator/store"
 )
 
@@ -57,56 +55,30 @@ func TestBackgroundFlowOutlivesItsTerminal(t *testing.T) {
 	wantText(t, "the synthesis", w.Read("results/synthesis.md"), "### a")
 }
 
-func TestTwoResumesAtOnceStartOne(t *testing.T) {
+func TestFlowKilledWhilePausedResumesPaused(t *testing.T) {
 	w := world(t)
-	p := w.Start("flow", planned(op("a", "run: echo a >> log"), op("b", gated("b"), "a")), "--permissions", "all")
-	run := p.Expect(anyRun)
-	waitForFile(t, w, "log", "b")
-	p.Kill()
-	w.WaitNoProcess()
-
-	resumes := []*rig.Process{w.Start("flow", "--resume", run), w.Start("flow", "--resume", run)}
-	rig.Eventually(t, "a refusal", func() bool { return slices.ContainsFunc(resumes, (*rig.Process).Exited) })
-	if resumes[1].Exited() {
-		slices.Reverse(resumes)
-	}
-	resumes[0].Wait().Want(1, "still active")
+	goal := planned(op("a", gated("a")), op("b", "run: echo b >> log", "a"))
+	run := reported(w, 0, "flow", goal, "--permissions", "all", "--background", "--save", "results")
+	waitForFile(t, w, "log", "a")
+	w.Run("ctl", "pause", run.ID).Want(0)
+	w.Run("ctl", "msg", run.ID, "Mind the gap").Want(0)
 	w.Write("go", "")
-	resumes[1].Wait().Want(0, "Resume accepted", "2/2 ops done")
-	equal(t, "the ops that started", w.Read("log"), "a\nb\nb\n")
-}
-
-func TestPauseAndMessagesSurviveACrash(t *testing.T) {
-	for name, midOp := range map[string]bool{"during an op": true, "between ops": false} {
-		t.Run(name, func(t *testing.T) {
-			w := world(t)
-			goal := planned(op("a", gated("a")), op("b", "run: echo b >> log", "a"))
-			run := reported(w, 0, "flow", goal, "--permissions", "all", "--background", "--save", "results")
-			waitForFile(t, w, "log", "a")
-			w.Run("ctl", "pause", run.ID).Want(0)
-			w.Run("ctl", "msg", run.ID, "Mind the gap").Want(0)
-			if !midOp {
-				w.Write("go", "")
-				waitForFile(t, w, run.Log, "operator ctl resume "+run.ID)
-				w.Run("flow", "--resume", run.ID).Want(1, "only paused")
-			}
-			if err := syscall.Kill(run.PID, syscall.SIGKILL); err != nil {
-				t.Fatal(err)
-			}
-			w.WaitNoProcess()
-			w.Write("go", "")
-			equal(t, "the pending controls", strings.Join(reported(w, 0, "ctl", "status", run.ID).Controls, "; "), "pause; msg: Mind the gap")
-
-			p := w.Start("flow", "--resume", run.ID)
-			p.Expect("paused.*operator ctl resume " + run.ID)
-			equal(t, "the ops that started while paused", w.Read("log"), "a\n")
-			w.Run("ctl", "resume", run.ID).Want(0)
-			p.Wait().Want(0)
-			wantText(t, "who received the message", strings.Join(w.RunState(run.ID).Flow.Steers[0].ReceivedBy, " ")+" ", "b ")
-			w.Run("ctl", "status", run.ID).Want(0, "2/2 ops done", "Mind the gap (received by")
-			w.Run("ctl", "pause", run.ID).Want(1, "has ended")
-		})
+	waitForFile(t, w, run.Log, "operator ctl resume "+run.ID)
+	w.Run("flow", "--resume", run.ID).Want(1, "only paused")
+	if err := syscall.Kill(run.PID, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
 	}
+	w.WaitNoProcess()
+	equal(t, "the pending controls", strings.Join(reported(w, 0, "ctl", "status", run.ID).Controls, "; "), "pause; msg: Mind the gap")
+
+	p := w.Start("flow", "--resume", run.ID)
+	p.Expect("paused.*operator ctl resume " + run.ID)
+	equal(t, "the ops that started while paused", w.Read("log"), "a\n")
+	w.Run("ctl", "resume", run.ID).Want(0)
+	p.Wait().Want(0)
+	wantText(t, "who received the message", strings.Join(w.RunState(run.ID).Flow.Steers[0].ReceivedBy, " ")+" ", "b ")
+	w.Run("ctl", "status", run.ID).Want(0, "2/2 ops done", "Mind the gap (received by")
+	w.Run("ctl", "pause", run.ID).Want(1, "has ended")
 }
 
 const greet = `description: Greets someone

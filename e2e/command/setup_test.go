@@ -85,19 +85,21 @@ const contents = `SELECT concat(
 func TestBackupRoundTripsEverything(t *testing.T) {
 	w := world(t)
 	w.Commit()
-	agent := w.Run("agent", "--permissions", "all", "write: a.txt naïve \\N\t'").Want(0).ID("run")
+	w.Write(w.Home+"/notes", "attached\x00\xff")
+	agent := w.Run("agent", "--permissions", "all", "--attachment", w.Home+"/notes", "write: a.txt naïve \\N\t'").Want(0).ID("run")
 	w.Run("flow", planned(op("a", "Reply with exactly: alpha")), "--worktree").Want(0)
 	w.Run("ticket", "new", "Later").Want(0)
 	w.Run("schedule", "create", "--every", "1h", "hello").Want(0)
 	w.Run("db", "backup", "backup").Want(0)
 	want := query(t, w, contents)
 
-	fresh := rig.New(t)
+	fresh := rig.New(t, rig.EmptyDatabase())
 	fresh.Run("db", "restore", w.Path("backup")).Want(0)
 	if got := query(t, fresh, contents); got != want || !strings.Contains(got, agent) {
 		t.Fatalf("restored\n%s\nwant\n%s", got, want)
 	}
 	fresh.Run("agent", "-r", agent, "history").Want(0, "naïve")
+	equal(t, "the attachment", query(t, fresh, `SELECT encode(data, 'escape') FROM attachments JOIN blobs USING (digest)`), `attached\000\377`)
 
 	whole := w.Read("backup")
 	w.Write("cut", whole[:len(whole)-200])

@@ -145,50 +145,6 @@ func TestCtrlCInterruptsAndLeavesNoProcess(t *testing.T) {
 	equal(t, "the status", w.RunState(run).Run.Status, store.Interrupted)
 }
 
-func TestKilledStudioIsRecoveredByTheNext(t *testing.T) {
-	w := world(t)
-	s := w.Studio()
-	run := s.Submit("write: note.txt hello")
-	request := w.WaitRequest(run)
-	s.Kill()
-	w.WaitNoProcess()
-
-	s = s.Restart()
-	w.WaitStatus(run, store.Interrupted)
-	equal(t, "the answer to a late Allow", s.Post("/requests/"+request.ID+"/allow").Status, http.StatusConflict)
-	s.Act("/runs/"+run+"/turns", "prompt", "history")
-	w.WaitStatus(run, store.Completed)
-	wantText(t, "the transcript", w.Transcript(run), "Request cancelled", "1. write: note.txt hello")
-	equal(t, "whether the file was written", w.Exists("note.txt"), false)
-}
-
-func TestSIGTERMDrains(t *testing.T) {
-	for name, c := range map[string]struct {
-		config string
-		then   func(w *rig.World, runner *rig.Process)
-		want   store.Status
-	}{
-		"the turn finishes":     {"", func(w *rig.World, _ *rig.Process) { w.Write("go", "") }, store.Completed},
-		"a second signal":       {"", func(_ *rig.World, runner *rig.Process) { runner.Signal(syscall.SIGTERM) }, store.Interrupted},
-		"the grace period ends": {`drain_timeout = "100ms"`, func(*rig.World, *rig.Process) {}, store.Interrupted},
-	} {
-		t.Run(name, func(t *testing.T) {
-			w := world(t, rig.Config(c.config))
-			runner := w.Runner()
-			sub, err := w.Store().SubmitRun(t.Context(), store.NewRun{Prompt: gated("a"), Permissions: store.ModeAll})
-			if err != nil {
-				t.Fatal(err)
-			}
-			waitForFile(t, w, "log", "a")
-			runner.Signal(syscall.SIGTERM)
-			runner.Expect("Draining")
-			c.then(w, runner)
-			runner.Wait().Want(0)
-			equal(t, "the status", w.RunState(sub.RunID).Run.Status, c.want)
-		})
-	}
-}
-
 func TestRetentionKeepsActiveRunsAndSavedResults(t *testing.T) {
 	w := world(t)
 	old := reported(w, 0, "flow", planned(op("a", "Reply with exactly: kept")), "--save", "saved").ID

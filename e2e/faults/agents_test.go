@@ -15,7 +15,7 @@ import (
 	"syscall"
 	"testing"
 
-	"operator/agentrunner"
+	"operator/agentrunner/rundir"
 	"operator/e2e/rig"
 	"operator/store"
 )
@@ -209,7 +209,7 @@ func TestWorkingDirectoryDeleted(t *testing.T) {
 func TestDiskFullUnderRunDirectory(t *testing.T) {
 	busy(t)
 	tr := newTrial(t)
-	runs := filepath.Dir(agentrunner.RunDir(tr.State, "any"))
+	runs := filepath.Dir(rundir.Path(tr.State, "any"))
 	must(t, os.MkdirAll(runs, 0o700))
 	onSmallDisk := func(args ...string) *exec.Cmd {
 		return exec.Command("unshare", append([]string{"--mount", "sh", "-c", `mount -t tmpfs -o size=256k small "$0" && exec "$@"`, runs}, args...)...)
@@ -232,7 +232,7 @@ func TestDiskFullUnderRunDirectory(t *testing.T) {
 	tr.allowNext(run)
 	tr.WaitStatus(run, store.Completed)
 	rig.Eventually(t, "a notice about the disk", func() bool { return strings.Contains(tr.Transcript(run), "no space left") })
-	if old := tr.Read(filepath.Join(agentrunner.RunDir(tr.State, run), "run.json")); !json.Valid([]byte(old)) {
+	if old := tr.Read(filepath.Join(rundir.Path(tr.State, run), "run.json")); !json.Valid([]byte(old)) {
 		t.Errorf("run.json is damaged: %q", old)
 	}
 	must(t, os.Remove(filler))

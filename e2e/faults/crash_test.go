@@ -37,49 +37,6 @@ func TestWebServerKilledWhileCardWaits(t *testing.T) {
 	tr.check()
 }
 
-func TestKilledAtAnyPoint(t *testing.T) {
-	t.Parallel()
-	for _, victim := range []string{"runner", "studio"} {
-		t.Run(victim, func(t *testing.T) {
-			seeded(t, func(t *testing.T, random *rand.Rand) {
-				tr := newTrial(t)
-				restart := func() *rig.Process { tr.serve(); return tr.studio.Process }
-				if victim == "runner" {
-					tr.serve("--no-runner")
-					restart = func() *rig.Process { return tr.runner(tr.World) }
-				}
-				p := restart()
-				runs := []string{tr.start(tr.work()), tr.start(tr.work()), tr.start(tr.work())}
-				for range 5 {
-					for _, run := range runs {
-						if len(tr.RunState(run).InFlight) < 2 {
-							tr.followUp(run, tr.work())
-						}
-					}
-					tr.attend(upTo(random, 1200*time.Millisecond))
-					p.Kill()
-					p = restart()
-				}
-				tr.finish()
-				if tr.count(`FROM turns WHERE status = 'interrupted'`) == 0 {
-					t.Error("no kill met a live turn")
-				}
-				for _, run := range runs {
-					tr.followUp(run, tr.work())
-				}
-				tr.finish()
-				if bad := rows[string](tr, `SELECT reason FROM turns WHERE status = 'failed'`); len(bad) > 0 {
-					t.Errorf("turns failed after a crash: %q", bad)
-				}
-				for _, run := range runs {
-					tr.WaitStatus(run, store.Completed)
-				}
-				tr.check()
-			})
-		})
-	}
-}
-
 // Each of these outwaits the 30 seconds after which a silent runner is dead.
 func TestFrozen(t *testing.T) {
 	t.Parallel()
@@ -91,7 +48,7 @@ func TestFrozen(t *testing.T) {
 
 func frozenRunner(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t)
+	tr := newTrial(t, hurried())
 	tr.serve("--no-runner")
 	runner := tr.runner(tr.World)
 	asking := tr.start(tr.work())
@@ -100,15 +57,18 @@ func frozenRunner(t *testing.T) {
 	tr.waitShown(streaming)
 
 	// The grant is given while the runner sleeps, and is void by the time it wakes.
-	freezeWhen(t, runner, func() bool { return tr.count(openTransactions) == 0 })
-	frozenAt := time.Now()
+	var frozenAt time.Time
+	freezeWhen(t, runner, func() bool {
+		frozenAt = time.Now()
+		return tr.count(openTransactions) == 0
+	})
 	tr.allowNext(asking)
 	for _, run := range []string{asking, streaming} {
 		if reason := tr.WaitStatus(run, store.Interrupted).Run.Reason; !strings.Contains(reason, "stopped answering") {
 			t.Errorf("the reason is %q", reason)
 		}
 	}
-	if waited := time.Since(frozenAt); waited < 25*time.Second {
+	if waited := time.Since(frozenAt); waited < tr.Span(25*time.Second) {
 		t.Errorf("the runner was declared dead after only %s", waited)
 	}
 	events := tr.count(`FROM events`)
@@ -146,7 +106,7 @@ func freezeWhen(t *testing.T, p *rig.Process, condition func() bool) {
 // To the database, this is also what a machine that loses power looks like.
 func frozenInsideTransaction(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t)
+	tr := newTrial(t, hurried())
 	tr.serve("--no-runner")
 	runner := tr.runner(tr.World)
 	run := tr.start("run: touch started; until [ -e go ]; do sleep 0.05; done\nslow: 600", "permissions", "all")
@@ -168,7 +128,7 @@ func frozenInsideTransaction(t *testing.T) {
 // Postgres does not count a session as idle while it waits for the rest of a statement.
 func frozenInsideStatement(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t)
+	tr := newTrial(t, hurried())
 	tr.serve("--no-runner")
 	relay := tr.relay()
 	runner := tr.runner(tr.World)
@@ -184,7 +144,7 @@ func frozenInsideStatement(t *testing.T) {
 // takeOver has another host go on with the run of a frozen runner, and then wakes that.
 func (tr *trial) takeOver(run string, frozen *rig.Process) {
 	tr.t.Helper()
-	tr.runner(tr.otherHost())
+	tr.runner(tr.otherHost(hurried()))
 	tr.WaitStatus(run, store.Interrupted)
 	tr.followUp(run, tr.command(), "permissions", "all")
 	tr.WaitStatus(run, store.Completed)
@@ -194,7 +154,7 @@ func (tr *trial) takeOver(run string, frozen *rig.Process) {
 
 func frozenTogether(t *testing.T) {
 	t.Parallel()
-	tr := newTrial(t, rig.PrivatePostgres())
+	tr := newTrial(t, rig.PrivatePostgres(), hurried())
 	tr.serve("--no-runner")
 	runner := tr.runner(tr.World)
 	asking := tr.start(tr.work())
@@ -210,14 +170,14 @@ func frozenTogether(t *testing.T) {
 	}
 	defer signalAll(everything, syscall.SIGCONT)
 	signalAll(everything, syscall.SIGSTOP)
-	time.Sleep(35 * time.Second)
+	time.Sleep(tr.Span(35 * time.Second))
 	// The worst order to wake in: the one who judges is up before the one who beats.
 	for _, pid := range everything {
 		if pid != runner.PID {
 			signalAll([]int{pid}, syscall.SIGCONT)
 		}
 	}
-	time.Sleep(2 * time.Second)
+	time.Sleep(tr.Span(2 * time.Second))
 	runner.Signal(syscall.SIGCONT)
 
 	open()

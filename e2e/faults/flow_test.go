@@ -12,6 +12,7 @@ import (
 	"operator/e2e/rig"
 	"operator/store"
 	"operator/store/plan"
+	"operator/store/transcript"
 )
 
 // randomPlan returns a goal that the demo takes as its plan. Op n's command adds mark-n to the ledger.
@@ -91,13 +92,16 @@ func TestFlowControlsSurviveCrash(t *testing.T) {
 	}})
 	must(t, err)
 	run := tr.start(string(goal), "kind", "flow")
-	tr.WaitRequest(run)
+	card := tr.WaitRequest(run)
 	tr.studio.Act("/runs/" + run + "/pause")
 	tr.studio.Act("/runs/"+run+"/steer", "message", "mind the gap")
 
 	tr.studio.Kill()
 	tr.serve()
 	tr.WaitStatus(run, store.Interrupted)
+	if tr.decide(card.ID, transcript.StateAllowed) || !strings.Contains(tr.Transcript(run), "Request cancelled") {
+		t.Errorf("the card outlived its turn:\n%s", tr.Transcript(run))
+	}
 	tr.studio.Act("/runs/" + run + "/continue")
 	if status := tr.RunState(run).Run.Status; status != store.Paused {
 		t.Fatalf("after Continue the flow is %s, want it still paused", status)
@@ -130,7 +134,7 @@ func TestTwoResumesStartOne(t *testing.T) {
 	}
 	loser.Wait().Want(1, "still active")
 	open()
-	winner.Wait().Want(0)
+	winner.Wait().Want(0, "Resume accepted", "1/1 ops done")
 	if ran := tr.ran()["mark-1"]; ran != 1 {
 		t.Errorf("the op ran %d times", ran)
 	}

@@ -10,14 +10,16 @@ import (
 	"strconv"
 	"strings"
 
-	"operator/agentrunner"
+	"operator/agentrunner/rundir"
 	"operator/e2e/rig"
 	"operator/store"
+	"operator/store/transcript"
 )
 
 // check tests every invariant. It is for when the faults are over and the work has ended.
 func (tr *trial) check() {
 	tr.t.Helper()
+	tr.closeSessions()
 	tr.checkNoProcessLeft()
 	tr.checkStatusesTrue()
 	tr.checkAcknowledgedKept()
@@ -26,9 +28,25 @@ func (tr *trial) check() {
 	tr.checkNoTurnRanTwice()
 }
 
+// closeSessions stops each run that shows an open session. Any process that is left then had no owner.
+func (tr *trial) closeSessions() {
+	tr.t.Helper()
+	for _, run := range rows[string](tr, `SELECT DISTINCT run_id FROM branches WHERE holder <> ''`) {
+		must(tr.t, tr.Store().StopRun(tr.t.Context(), run, ""))
+	}
+	rig.Eventually(tr.t, "the sessions to close", func() bool { return tr.count(`FROM branches WHERE holder <> '' OR closing <> ''`) == 0 })
+}
+
+// rows rides out an outage.
 func rows[T any](tr *trial, query string, args ...any) (found []T) {
 	tr.t.Helper()
-	must(tr.t, tr.db.Select(&found, query, args...))
+	var err error
+	rig.Eventually(tr.t, "the database", func() bool {
+		found = nil
+		err = tr.db.Select(&found, query, args...)
+		return !store.Passing(err)
+	})
+	must(tr.t, err)
 	return found
 }
 
@@ -67,17 +85,22 @@ func (tr *trial) checkNoProcessLeft() {
 	})
 }
 
-// staleRows are queries that find nothing once the work has ended.
+// staleRows are queries that find nothing once the work has ended. A held message waits for a person.
 var staleRows = map[string]string{
 	"a run is active":        `SELECT id FROM runs WHERE status IN ('queued', 'running', 'awaiting_input')`,
-	"a turn is in flight":    `SELECT id FROM turns WHERE ended_at IS NULL OR status IN ('queued', 'running', 'awaiting_input')`,
+	"a turn is in flight":    `SELECT id FROM turns WHERE (ended_at IS NULL OR status IN ('queued', 'running', 'awaiting_input')) AND NOT (held AND status = 'queued')`,
 	"an op is in flight":     `SELECT id FROM ops WHERE status IN ('queued', 'running', 'awaiting_input')`,
+	"a task is running":      `SELECT id FROM tasks WHERE status = 'running' UNION SELECT id FROM runs WHERE background > 0`,
 	"a request is pending":   `SELECT id FROM requests WHERE state = 'pending'`,
-	"a turn gives no reason": `SELECT id FROM turns WHERE status <> 'completed' AND reason = ''`,
+	"a turn gives no reason": `SELECT id FROM turns WHERE status <> 'completed' AND ended_at IS NOT NULL AND reason = ''`,
 	"a run's status is not its last turn's": `SELECT id FROM runs r WHERE kind = 'agent' AND status <>
-		(SELECT status FROM turns WHERE run_id = r.id AND NOT waiting ORDER BY created_at DESC LIMIT 1)`,
-	"a turn has not ended once in the log": `SELECT id FROM turns t WHERE (SELECT count(*) FROM events WHERE item = t.id || '-end') <> 1`,
-	"an item was not opened once":          `SELECT item FROM events GROUP BY item HAVING count(*) FILTER (WHERE opens) <> 1`,
+		(SELECT status FROM turns WHERE run_id = r.id AND NOT waiting AND role <> 'check' ORDER BY ended_at DESC LIMIT 1)`,
+	"a turn has not ended once in the log": `SELECT id FROM turns t WHERE (SELECT count(*) FROM events WHERE item = t.id || '-end') <>
+		(ended_at IS NOT NULL AND role <> 'steer')::int`,
+	"a steering message is not in the log": `SELECT id FROM turns t WHERE role = 'steer' AND NOT EXISTS (SELECT FROM events WHERE item = t.id)`,
+	"a held message has been sent": `SELECT id FROM turns t WHERE held AND ended_at IS NULL
+		AND (started_at IS NOT NULL OR EXISTS (SELECT FROM events WHERE item = t.id))`,
+	"an item was not opened once": `SELECT item FROM events GROUP BY item HAVING count(*) FILTER (WHERE opens) <> 1`,
 	"a message or tool call is still open": `SELECT item FROM events GROUP BY item
 		HAVING bool_or(type IN ('opening', 'call')) AND count(*) FILTER (WHERE type IN ('message', 'result')) <> 1`,
 	"a delta outlived its message": `SELECT DISTINCT item FROM events WHERE type IN ('delta', 'block')`,
@@ -111,7 +134,7 @@ func (tr *trial) checkStatusesTrue() {
 func (tr *trial) exported(run store.Run) bool {
 	return slices.ContainsFunc(tr.worlds, func(w *rig.World) bool {
 		var file store.Run
-		text := w.Read(filepath.Join(agentrunner.RunDir(w.State, run.ID), "run.json"))
+		text := w.Read(filepath.Join(rundir.Path(w.State, run.ID), "run.json"))
 		return json.Unmarshal([]byte(text), &file) == nil && file.Status == run.Status && file.UpdatedAt.Equal(run.UpdatedAt)
 	})
 }
@@ -150,7 +173,9 @@ func (tr *trial) checkShownKept() {
 			tr.t.Errorf("%s showed %d stamps and stores %d\n shown: %s\nstored: %s", run, len(shown), len(stored), shown, stored)
 		}
 	}
-	for _, turn := range rows[store.Turn](tr, `SELECT id, prompt FROM turns WHERE status = 'completed'`) {
+	// A turn that is steered says only part of what each of its messages asks for.
+	for _, turn := range rows[store.Turn](tr, `SELECT id, prompt FROM turns t WHERE status = 'completed' AND role <> 'steer'
+		AND NOT EXISTS (SELECT FROM events WHERE turn_id = t.id AND type = 'prompt' AND item <> t.id)`) {
 		said := 0
 		for _, match := range stampDirective.FindAllStringSubmatch(instruction(turn.Prompt), -1) {
 			n, _ := strconv.Atoi(match[1])
@@ -202,7 +227,7 @@ func (tr *trial) checkNothingRanUnasked() {
 func (tr *trial) checkNoTurnRanTwice() {
 	tr.t.Helper()
 	started := map[string]int{}
-	for _, prompt := range rows[string](tr, `SELECT prompt FROM turns WHERE started_at IS NOT NULL`) {
+	for _, prompt := range rows[string](tr, `SELECT prompt FROM turns WHERE started_at IS NOT NULL OR delivery = 'underway'`) {
 		started[instruction(prompt)]++
 	}
 	sessions := map[string]string{}
@@ -229,6 +254,6 @@ func (tr *trial) checkNoTurnRanTwice() {
 
 // instruction is a prompt without the context that Operator added.
 func instruction(prompt string) string {
-	own, _, _ := strings.Cut(prompt, store.ContextRule)
+	own, _, _ := strings.Cut(prompt, transcript.ContextRule)
 	return strings.TrimSpace(own)
 }

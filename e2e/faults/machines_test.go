@@ -2,6 +2,7 @@ package faults
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -103,7 +104,7 @@ func TestSIGTERMDrains(t *testing.T) {
 	tr.waitRows(1, `FROM runners WHERE draining`)
 	later := tr.start(tr.work(), "permissions", "all")
 	tr.allowNext(live)
-	old.Wait().Want(0)
+	old.Wait().Want(0, "Draining")
 	if queued := tr.count(`FROM turns WHERE status = 'queued'`); queued != 2 {
 		t.Errorf("%d turns were left for the next runner, want 2", queued)
 	}
@@ -114,19 +115,25 @@ func TestSIGTERMDrains(t *testing.T) {
 	tr.check()
 }
 
-func TestDrainEndsAtItsTimeout(t *testing.T) {
+func TestDrainEndsAtASecondSignalOrItsTimeout(t *testing.T) {
 	busy(t)
 	tr := newTrial(t)
-	tr.Setenv("OPERATOR_DRAIN_TIMEOUT", "300ms")
 	tr.serve("--no-runner")
-	runner := tr.runner(tr.World)
-	run := tr.start("stamp: 6000 100")
-	tr.waitShown(run)
-	runner.Signal(syscall.SIGTERM)
-	runner.Wait().Want(0)
-	if state := tr.RunState(run); state.Run.Status != store.Interrupted || !tr.exported(state.Run) {
-		t.Errorf("the runner left the run as %s, and run.json up to date: %t", state.Run.Status, tr.exported(state.Run))
+	drain := func(then func(runner *rig.Process)) {
+		runner := tr.runner(tr.World)
+		run := tr.start("stamp: 6000 100")
+		tr.waitShown(run)
+		runner.Signal(syscall.SIGTERM)
+		runner.Expect("Draining")
+		then(runner)
+		runner.Wait().Want(0)
+		if state := tr.RunState(run); state.Run.Status != store.Interrupted || !tr.exported(state.Run) {
+			t.Errorf("the runner left the run as %s, and run.json up to date: %t", state.Run.Status, tr.exported(state.Run))
+		}
 	}
+	drain(func(runner *rig.Process) { runner.Signal(syscall.SIGTERM) })
+	tr.Write(filepath.Join(tr.ConfigDir, "config.toml"), `drain_timeout = "300ms"`)
+	drain(func(*rig.Process) {})
 	tr.check()
 }
 

@@ -1,7 +1,8 @@
 // Package faults breaks a running Operator in every way that it promises to
 // survive, and then checks the same invariants each time.
 //
-// OPERATOR_SOAK=1 tries many more seeds and adds the slow faults.
+// OPERATOR_SOAK=1 tries many more seeds, adds the slow faults, and hurries no timeout.
+// OPERATOR_FAULTS=N ends the storm of a soak after so many faults, in rounds of 1,000.
 // OPERATOR_SEED=N replays one seed; the scheduler's timing is not replayed.
 package faults
 
@@ -36,15 +37,19 @@ func busy(t *testing.T) {
 	t.Cleanup(func() { <-slots })
 }
 
+// hurried is for a test that outwaits a timeout. Any faster, and a busy machine would pass for a frozen one.
+func hurried() rig.Option {
+	if soak {
+		return rig.Speed(1)
+	}
+	return rig.Speed(5)
+}
+
 // seeded runs a test once for each seed.
 func seeded(t *testing.T, test func(t *testing.T, random *rand.Rand)) {
 	busy(t)
 	seeds := []uint64{1}
-	if text := os.Getenv("OPERATOR_SEED"); text != "" {
-		seed, err := strconv.ParseUint(text, 10, 64)
-		if err != nil {
-			t.Fatalf("OPERATOR_SEED must be a number, not %q", text)
-		}
+	if seed, ok := chosenSeed(t); ok {
 		seeds[0] = seed
 	} else if soak {
 		for len(seeds) < soakSeeds {
@@ -54,6 +59,15 @@ func seeded(t *testing.T, test func(t *testing.T, random *rand.Rand)) {
 	for _, seed := range seeds {
 		t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) { test(t, rand.New(rand.NewPCG(seed, 0))) })
 	}
+}
+
+func chosenSeed(t *testing.T) (seed uint64, chosen bool) {
+	text := os.Getenv("OPERATOR_SEED")
+	seed, err := strconv.ParseUint(text, 10, 64)
+	if text != "" && err != nil {
+		t.Fatalf("OPERATOR_SEED must be a number, not %q", text)
+	}
+	return seed, text != ""
 }
 
 func must(t *testing.T, err error) {

@@ -168,7 +168,7 @@ func TestCtrlCWithoutPostgres(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			pg := ownPostgres(t)
-			tr := newTrial(t, rig.Database(pg.URL()))
+			tr := newTrial(t, rig.Database(pg.URL()), hurried())
 			tr.serve()
 			run := tr.start("stamp: 6000 100")
 			tr.waitShown(run)

@@ -2,6 +2,7 @@ package faults
 
 import (
 	"bytes"
+	"encoding/binary"
 	"net"
 	"net/url"
 	"os"
@@ -13,16 +14,32 @@ import (
 // syncSize is the size of the Sync that ends a statement, and with it the statement's own transaction.
 const syncSize = 5
 
-// relay stands between Operator and its database, and can cut a connection at a commit.
+// relay stands between Operator and its database, and can cut a connection at any message.
 type relay struct {
-	cut atomic.Pointer[func() bool]
+	cut atomic.Pointer[func(message) bool]
 	// stall makes the next statement that stores a stamp lose its last bytes.
 	stall atomic.Bool
 }
 
+// message is what one side has sent, and the other has yet to get.
+type message struct {
+	data     []byte
+	toServer bool
+	// backend is the process id of the connection's server, or 0 while that signs in.
+	backend int
+}
+
+// commits relies on a commit and its answer each arriving in a read of their own.
+func (m message) commits() bool { return bytes.Contains(m.data, []byte("COMMIT\x00")) }
+
+// atMessage sets what is asked about each message. True cuts the connection there.
+func (r *relay) atMessage(cut func(message) bool) { r.cut.Store(&cut) }
+
 // atCommit sets what is asked twice about each commit: before the server has
 // it, and before the client has the answer. True cuts the connection there.
-func (r *relay) atCommit(cut func() bool) { r.cut.Store(&cut) }
+func (r *relay) atCommit(cut func() bool) {
+	r.atMessage(func(m message) bool { return cut != nil && m.commits() && cut() })
+}
 
 // relay sends the processes to come through a new relay.
 func (tr *trial) relay() *relay {
@@ -53,8 +70,9 @@ func (tr *trial) relay() *relay {
 				client.Close()
 				continue
 			}
-			go r.pass(client, server, true)
-			go r.pass(server, client, false)
+			backend := new(atomic.Uint32)
+			go r.pass(client, server, true, backend)
+			go r.pass(server, client, false, backend)
 		}
 	})
 	tr.t.Cleanup(func() {
@@ -66,15 +84,22 @@ func (tr *trial) relay() *relay {
 	return r
 }
 
-// pass relies on a commit and its answer each arriving in a read of their own.
-func (r *relay) pass(from, to net.Conn, toServer bool) {
+// backendKey opens the message in which a server names its process.
+var backendKey = []byte("K\x00\x00\x00\x0c")
+
+func (r *relay) pass(from, to net.Conn, toServer bool, backend *atomic.Uint32) {
 	defer from.Close()
 	defer to.Close()
 	buffer := make([]byte, 64<<10)
 	for {
 		n, err := from.Read(buffer)
-		if cut := *r.cut.Load(); err != nil || cut != nil && bytes.Contains(buffer[:n], []byte("COMMIT\x00")) && cut() {
+		if err != nil || (*r.cut.Load())(message{buffer[:n], toServer, int(backend.Load())}) {
 			return
+		}
+		if !toServer && backend.Load() == 0 {
+			if _, key, _ := bytes.Cut(buffer[:n], backendKey); len(key) >= 4 {
+				backend.Store(binary.BigEndian.Uint32(key))
+			}
 		}
 		if toServer && r.stall.Load() && stampPattern.Match(buffer[:n]) && r.stall.Swap(false) {
 			n -= syncSize

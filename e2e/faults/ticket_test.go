@@ -33,7 +33,7 @@ exec %s "$@"
 // ticketTrial takes tickets from the queue to their end, with a runner that dies at a chosen step.
 type ticketTrial struct {
 	*trial
-	project store.Project
+	project store.Board
 	fuse    string
 	// commitsLeft counts down like the fuse, just before and just after each commit.
 	commitsLeft atomic.Int64
@@ -43,7 +43,7 @@ type ticketTrial struct {
 
 func newTicketTrial(t *testing.T) *ticketTrial {
 	tr := &ticketTrial{trial: newTrial(t)}
-	tr.project, tr.fuse = store.Project{Dir: tr.Project}, filepath.Join(tr.Home, "fuse")
+	tr.project, tr.fuse = store.Board{Dir: tr.Project}, filepath.Join(tr.Home, "fuse")
 	git, err := exec.LookPath("git")
 	must(t, err)
 	tr.Write(filepath.Join(tr.Home, "bin", "git"), fmt.Sprintf(gitWithFuse, proc.Quote(tr.fuse), proc.Quote(git)))
@@ -135,7 +135,7 @@ func (tr *ticketTrial) carry(merge bool, lightFuse func()) (crashed bool) {
 	}
 	tr.Write(tr.fuse, "0\n")
 	if tr.commitsLeft.Swap(0) <= 0 { // a kill may be on its way
-		tr.ask("a live runner", func(ctx context.Context) error { _, err := st.OpenProject(ctx, tr.project); return err })
+		tr.ask("a live runner", func(ctx context.Context) error { _, err := st.OpenBoard(ctx, tr.project); return err })
 	}
 	tr.wantClosed(state.Worktree, file, merge)
 	return tr.current.Load() != runner

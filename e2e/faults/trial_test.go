@@ -1,20 +1,25 @@
 package faults
 
 import (
+	"cmp"
 	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
 	"path"
 	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
 	"testing"
-	"time"
 
+	"github.com/PuerkitoBio/goquery"
 	"github.com/jmoiron/sqlx"
 
 	"operator/e2e/rig"
 	"operator/store"
 	"operator/store/localpg"
+	"operator/store/transcript"
 )
 
 // trial is a World, and a record of all that Operator told its user there.
@@ -27,12 +32,18 @@ type trial struct {
 	worlds  []*rig.World
 	servers []*rig.Process
 
+	// keepOpen has sessions stay open between turns, as those of a page do.
+	keepOpen bool
+
 	// ledger is a file to which each command that an agent runs adds a line.
-	ledger   string
+	ledger string
+
+	// mu guards what follows, for as long as several people are at work.
+	mu       sync.Mutex
 	commands int
 	// sent holds the prompt of each acknowledged turn, and decided the state of each acknowledged decision.
 	sent    map[string]string
-	decided map[string]store.RequestState
+	decided map[string]transcript.RequestState
 	readers map[string]*reader
 }
 
@@ -48,15 +59,15 @@ func newTrial(t *testing.T, options ...rig.Option) *trial {
 	w.Store() // opened now, while the database is up
 	db, err := sqlx.Open("postgres", url)
 	must(t, err)
-	db.SetMaxIdleConns(0) // none can go stale in an outage
+	db.SetMaxIdleConns(1) // so that the first count after an outage is rid of the only stale one
 	t.Cleanup(func() { db.Close() })
 	return &trial{World: w, t: t, db: db, worlds: []*rig.World{w}, ledger: filepath.Join(t.TempDir(), "ledger"),
-		sent: map[string]string{}, decided: map[string]store.RequestState{}, readers: map[string]*reader{}}
+		sent: map[string]string{}, decided: map[string]transcript.RequestState{}, readers: map[string]*reader{}}
 }
 
 // otherHost returns a World that shares nothing with the others but the database.
-func (tr *trial) otherHost() *rig.World {
-	w := rig.New(tr.t, rig.Database(tr.DatabaseURL))
+func (tr *trial) otherHost(options ...rig.Option) *rig.World {
+	w := rig.New(tr.t, append(options, rig.Database(tr.DatabaseURL))...)
 	tr.worlds = append(tr.worlds, w)
 	return w
 }
@@ -81,6 +92,8 @@ func (tr *trial) runner(w *rig.World, args ...string) *rig.Process {
 
 // command returns a line of a prompt that asks for a command no other line asks for.
 func (tr *trial) command() string {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
 	tr.commands++
 	return fmt.Sprintf("run: echo mark-%d >> %s\n", tr.commands, tr.ledger)
 }
@@ -95,7 +108,7 @@ func (tr *trial) gate() (line string, open func()) {
 }
 
 // post repeats a form, as a person would, until the studio has accepted or refused it.
-func (tr *trial) post(path string, fields ...string) (status int, header http.Header) {
+func (tr *trial) post(path string, fields ...string) (answer rig.Response) {
 	tr.t.Helper()
 	client := *tr.studio.Client
 	client.Timeout = rig.Patience
@@ -105,30 +118,63 @@ func (tr *trial) post(path string, fields ...string) (status int, header http.He
 			return false
 		}
 		defer resp.Body.Close()
-		_, _ = io.Copy(io.Discard, resp.Body)
-		status, header = resp.StatusCode, resp.Header
-		return status < http.StatusInternalServerError
+		body, _ := io.ReadAll(resp.Body)
+		answer = rig.Response{Status: resp.StatusCode, Header: resp.Header, Body: string(body)}
+		return answer.Status < http.StatusInternalServerError
 	})
-	return status, header
+	return answer
+}
+
+// act posts a form that must be accepted.
+func (tr *trial) act(path string, fields ...string) http.Header {
+	tr.t.Helper()
+	answer := tr.post(path, fields...)
+	if answer.Status != http.StatusSeeOther {
+		tr.t.Fatalf("POST %s answered %d: %s", path, answer.Status, words(answer))
+	}
+	return answer.Header
+}
+
+// words returns what the main part of a page says.
+func words(answer rig.Response) string {
+	page, err := goquery.NewDocumentFromReader(strings.NewReader(answer.Body))
+	if err != nil {
+		return answer.Body
+	}
+	return transcript.Headline(strings.Join(strings.Fields(cmp.Or(page.Find("main").Text(), page.Text())), " "), 1000)
+}
+
+// send sends a prompt to a path.
+func (tr *trial) send(to, prompt string, fields ...string) (run, turn string) {
+	tr.t.Helper()
+	header := tr.act(to, append([]string{"prompt", prompt, "key", rand.Text(), "keep_open", strconv.FormatBool(tr.keepOpen)}, fields...)...)
+	run, turn = path.Base(header.Get("Location")), header.Get("Operator-Turn-Id")
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.sent[turn] = prompt
+	return run, turn
 }
 
 // submit sends a prompt to a path, and returns the run.
 func (tr *trial) submit(to, prompt string, fields ...string) string {
 	tr.t.Helper()
-	status, header := tr.post(to, append([]string{"prompt", prompt, "key", rand.Text()}, fields...)...)
-	if status != http.StatusSeeOther {
-		tr.t.Fatalf("POST %s answered %d", to, status)
-	}
-	tr.sent[header.Get("Operator-Turn-Id")] = prompt
-	return path.Base(header.Get("Location"))
+	run, _ := tr.send(to, prompt, fields...)
+	return run
 }
 
 // start starts a run, and a reader that watches it from now on.
 func (tr *trial) start(prompt string, fields ...string) string {
 	tr.t.Helper()
 	run := tr.submit("/runs", prompt, fields...)
-	tr.readers[run] = tr.follow(run)
+	tr.watch(run)
 	return run
+}
+
+func (tr *trial) watch(run string) *reader {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.readers[run] = tr.follow(run)
+	return tr.readers[run]
 }
 
 func (tr *trial) followUp(run, prompt string, fields ...string) {
@@ -137,11 +183,13 @@ func (tr *trial) followUp(run, prompt string, fields ...string) {
 }
 
 // decide reports whether the decision was accepted; a crash may have cancelled the request first.
-func (tr *trial) decide(request string, state store.RequestState) bool {
+func (tr *trial) decide(request string, state transcript.RequestState) bool {
 	tr.t.Helper()
-	verb := map[store.RequestState]string{store.StateAllowed: "allow", store.StateDenied: "deny"}[state]
-	switch status, _ := tr.post("/requests/" + request + "/" + verb); status {
+	verb := map[transcript.RequestState]string{transcript.StateAllowed: "allow", transcript.StateDenied: "deny"}[state]
+	switch status := tr.post("/requests/" + request + "/" + verb).Status; status {
 	case http.StatusSeeOther:
+		tr.mu.Lock()
+		defer tr.mu.Unlock()
 		tr.decided[request] = state
 	case http.StatusConflict:
 		return false
@@ -153,7 +201,7 @@ func (tr *trial) decide(request string, state store.RequestState) bool {
 
 func (tr *trial) allowNext(run string) {
 	tr.t.Helper()
-	if !tr.decide(tr.WaitRequest(run).ID, store.StateAllowed) {
+	if !tr.decide(tr.WaitRequest(run).ID, transcript.StateAllowed) {
 		tr.t.Fatal("Allow was refused")
 	}
 }
@@ -163,19 +211,11 @@ func (tr *trial) answer() {
 	tr.t.Helper()
 	pending, _ := tr.Store().PendingRequests(tr.t.Context()) // an outage only delays them
 	for _, request := range pending {
-		state := store.StateAllowed
+		state := transcript.StateAllowed
 		if request.ID[len(request.ID)-1]%4 == 0 {
-			state = store.StateDenied
+			state = transcript.StateDenied
 		}
 		tr.decide(request.ID, state)
-	}
-}
-
-// attend answers requests for a time.
-func (tr *trial) attend(d time.Duration) {
-	tr.t.Helper()
-	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(min(30*time.Millisecond, time.Until(end))) {
-		tr.answer()
 	}
 }
 
@@ -184,7 +224,7 @@ func (tr *trial) finish() {
 	tr.t.Helper()
 	rig.Eventually(tr.t, "every run to be idle", func() bool {
 		tr.answer()
-		return tr.count(`FROM turns WHERE ended_at IS NULL`) == 0
+		return tr.count(`FROM turns WHERE ended_at IS NULL AND NOT held`) == 0
 	})
 }
 

@@ -1,9 +1,11 @@
 package mock
 
 import (
+	"bytes"
 	"crypto/rand"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"strings"
 
 	"operator/agentrunner/demo/script"
@@ -11,12 +13,20 @@ import (
 
 type anthropic struct{}
 
+const (
+	// cutShort, called like a tool, ends a reply at its limit of tokens.
+	cutShort = "max_tokens"
+	// answerTool is how Claude Code takes an answer that has a schema.
+	answerTool = "StructuredOutput"
+)
+
 func (anthropic) read(body []byte) (*conversation, error) {
 	var request struct {
 		Messages []struct {
 			Role    string
 			Content json.RawMessage
 		}
+		Tools []struct{ Name string }
 	}
 	if err := json.Unmarshal(body, &request); err != nil {
 		return nil, err
@@ -39,6 +49,8 @@ func (anthropic) read(body []byte) (*conversation, error) {
 				text, _, _ := strings.Cut(strings.Join(texts(block.Content), "\n"), "<system-reminder>")
 				c.result(strings.TrimSpace(text))
 			case block.Type != "text":
+			case strings.HasPrefix(block.Text, "<system-reminder>\nOutput token limit hit"):
+				c.result("go on")
 			case message.Role == "user":
 				c.user(block.Text)
 			case message.Role == "assistant":
@@ -46,12 +58,18 @@ func (anthropic) read(body []byte) (*conversation, error) {
 			}
 		}
 	}
+	if slices.ContainsFunc(request.Tools, func(tool struct{ Name string }) bool { return tool.Name == answerTool }) {
+		var answer bytes.Buffer
+		if spoken, action := c.next(); action == nil && len(spoken) == 1 && json.Compact(&answer, []byte(spoken[0].Text)) == nil {
+			c.prompt = "call: " + answerTool + " " + answer.String()
+		}
+	}
 	return c, nil
 }
 
-func (anthropic) refusal(status int, message string) object {
+func (anthropic) refusal(r Refusal) object {
 	kind := "api_error"
-	switch status {
+	switch r.Status {
 	case http.StatusBadRequest:
 		kind = "invalid_request_error"
 	case http.StatusUnauthorized:
@@ -59,7 +77,7 @@ func (anthropic) refusal(status int, message string) object {
 	case http.StatusTooManyRequests:
 		kind = "rate_limit_error"
 	}
-	return object{"type": "error", "error": object{"type": kind, "message": message}}
+	return object{"type": "error", "error": object{"type": kind, "message": r.message}}
 }
 
 func (anthropic) reply(out stream, text func(func(string)), call *script.Step) {
@@ -76,7 +94,9 @@ func (anthropic) reply(out stream, text func(func(string)), call *script.Step) {
 		out.event("content_block_stop", object{"index": 0})
 		index++
 	}
-	if call != nil {
+	if call != nil && call.Name == cutShort {
+		stop = cutShort
+	} else if call != nil {
 		name, input := call.Name, string(arguments(call))
 		switch call.Kind {
 		case script.Write:

@@ -24,7 +24,7 @@ type conversation struct {
 }
 
 // aside matches what a CLI or a driver adds in the user's name.
-var aside = regexp.MustCompile(`^\s*(<[a-z_ -]+>|\[Request interrupted|# AGENTS\.md instructions)`)
+var aside = regexp.MustCompile(`^\s*(<[a-z_ -]+>|Tool loaded\.$|\[Request interrupted|\[structured-output-enforce|# AGENTS\.md instructions|Base directory for this skill)`)
 
 func (c *conversation) user(text string) {
 	switch {

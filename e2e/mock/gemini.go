@@ -2,6 +2,7 @@ package mock
 
 import (
 	"encoding/json"
+	"fmt"
 	"net/http"
 	"strings"
 
@@ -45,8 +46,12 @@ func (gemini) read(body []byte) (*conversation, error) {
 	return c, nil
 }
 
-func (gemini) refusal(status int, message string) object {
-	return object{"error": object{"code": status, "message": message}}
+func (gemini) refusal(r Refusal) object {
+	if r.Spent {
+		return object{"error": object{"code": r.Status, "status": "RESOURCE_EXHAUSTED", "message": "You exceeded your current quota.",
+			"details": []object{{"@type": "type.googleapis.com/google.rpc.RetryInfo", "retryDelay": fmt.Sprintf("%.0fs", r.Wait.Seconds())}}}}
+	}
+	return object{"error": object{"code": r.Status, "message": r.message}}
 }
 
 func (gemini) reply(out stream, text func(func(string)), call *script.Step) {

@@ -1,5 +1,5 @@
 // Package mock is a model API for tests that speaks the Anthropic Messages,
-// OpenAI Responses and Gemini protocols. It keeps no state: each reply follows
+// OpenAI Responses and Gemini protocols. Unless it is told to Refuse, each reply follows
 // from the directives in the conversation's last prompt (see package script).
 package mock
 
@@ -28,8 +28,9 @@ const (
 type Server struct {
 	URL string
 
-	mu     sync.Mutex
-	bodies []string
+	mu      sync.Mutex
+	bodies  []string
+	refusal Refusal
 }
 
 // Start serves the mock on loopback until the test ends.
@@ -37,7 +38,7 @@ func Start(tb testing.TB) *Server {
 	s := &Server{}
 	mux := http.NewServeMux()
 	mux.Handle("POST /v1/messages", s.serve(tb, anthropic{}))
-	mux.Handle("POST /v1/responses", s.serve(tb, openAI{}))
+	mux.HandleFunc("POST /v1/responses", func(w http.ResponseWriter, r *http.Request) { s.serve(tb, &openAI{header: w.Header()}).ServeHTTP(w, r) })
 	gemini := s.serve(tb, gemini{})
 	mux.HandleFunc("POST /v1beta/models/{call}", func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.PathValue("call"), ":streamGenerateContent") {
@@ -77,7 +78,7 @@ var planFile = regexp.MustCompile(`/[^\s"\\]*/\.claude/plans/[\w-]+\.md`)
 // api is one provider's protocol.
 type api interface {
 	read(body []byte) (*conversation, error)
-	refusal(status int, message string) object
+	refusal(r Refusal) object
 	// reply streams what text sends, if text is not nil, and then the call, if there is one.
 	reply(out stream, text func(send func(string)), call *script.Step)
 }
@@ -94,15 +95,16 @@ func (s *Server) serve(tb testing.TB, api api) http.Handler {
 		conversation, err := api.read(body)
 		if err != nil {
 			tb.Errorf("mock: cannot read the request to %s: %v", r.URL.Path, err)
-			writeJSON(w, http.StatusBadRequest, api.refusal(http.StatusBadRequest, err.Error()))
+			Refusal{Status: http.StatusBadRequest, message: err.Error()}.write(w, api)
 			return
 		}
 		spoken, action := conversation.next()
 		if action != nil && action.Name == "{plan}" {
 			action.Name = string(planFile.Find(body))
 		}
-		if status, message := failure(action); status != 0 {
-			writeJSON(w, status, api.refusal(status, message))
+		forOpencode(body, action)
+		if refusal := s.refusalFor(action); refusal.Status != 0 {
+			refusal.write(w, api)
 			return
 		}
 		var text func(func(string))
@@ -121,17 +123,6 @@ func (s *Server) serve(tb testing.TB, api api) http.Handler {
 		w.Header().Set("Content-Type", "text/event-stream")
 		api.reply(stream{w}, text, action)
 	})
-}
-
-func failure(step *script.Step) (status int, message string) {
-	switch {
-	case step == nil:
-	case step.Kind == script.Status:
-		return step.Code, http.StatusText(step.Code)
-	case step.Kind == script.Fail:
-		return http.StatusBadRequest, step.Text
-	}
-	return 0, ""
 }
 
 type object = map[string]any

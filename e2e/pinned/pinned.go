@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"testing"
 )
@@ -17,12 +16,18 @@ const (
 	key     = "made-up-key"
 )
 
-var clis = []string{"claude", "codex", "gemini"}
+var clis = []string{"claude", "codex", "gemini", "opencode"}
 
-func modules(path string) string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "node_modules", path)
-}
+// Checkout is the root of the repository, in some folder of which every test starts.
+var Checkout = func() string {
+	dir, _ := os.Getwd()
+	for ; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "go.mod")); err == nil {
+			break
+		}
+	}
+	return dir
+}()
 
 func missing(tb testing.TB, what, fix string) {
 	tb.Helper()
@@ -34,13 +39,25 @@ func missing(tb testing.TB, what, fix string) {
 
 // File returns the path of a file of an installed package, such as
 // "axe-core/axe.min.js". Without it the test skips, or fails when CI=true.
+// With -short it always skips.
 func File(tb testing.TB, name string) string {
 	tb.Helper()
-	path := modules(name)
+	if testing.Short() {
+		tb.Skip("-short skips the tests of pinned programs")
+	}
+	path := filepath.Join(Checkout, "e2e", "pinned", "node_modules", name)
 	if _, err := os.Stat(path); err != nil {
 		missing(tb, name, "run `"+install+"`")
 	}
 	return path
+}
+
+// System skips a test, or fails it when CI=true, unless the PATH of Env has a program that the system's packages supply.
+func System(tb testing.TB, program string) {
+	tb.Helper()
+	if !executable("/usr/bin/" + program) {
+		missing(tb, program, "run `just setup`")
+	}
 }
 
 // Env returns a whole environment, with nothing inherited, that has those of
@@ -68,6 +85,14 @@ func Env(tb testing.TB, home, mockURL string, tools ...string) []string {
 		"GEMINI_API_KEY=" + key,
 		"GEMINI_MODEL=gemini-2.5-flash",
 		"METADATA_SERVER_DETECTION=none",
+
+		"OPENCODE_CONFIG_CONTENT=" + fmt.Sprintf(opencodeConfig, mockURL+"/v1"),
+		"OPENCODE_DISABLE_AUTOUPDATE=1",
+		"OPENCODE_DISABLE_MODELS_FETCH=1",
+		"OPENCODE_DISABLE_DEFAULT_PLUGINS=1",
+		"OPENCODE_DISABLE_LSP_DOWNLOAD=1",
+		"OPENCODE_DISABLE_SHARE=1",
+		"npm_config_offline=true",
 	}
 }
 
@@ -111,8 +136,7 @@ func check(tb testing.TB, err error) {
 	}
 }
 
-const codexConfig = `model = "gpt-5.5"
-model_provider = "mock"
+const codexConfig = `model_provider = "mock"
 check_for_update_on_startup = false
 web_search = "disabled"
 
@@ -139,3 +163,7 @@ const geminiSettings = `{
   "general": {"enableAutoUpdate": false, "enableAutoUpdateNotification": false}
 }
 `
+
+// Without its title agent, opencode asks the model only what a test has scripted.
+const opencodeConfig = `{"autoupdate":false,"share":"disabled","enabled_providers":["anthropic"],"model":"anthropic/claude-sonnet-4-5",` +
+	`"provider":{"anthropic":{"options":{"baseURL":%q}}},"agent":{"title":{"disable":true}}}`

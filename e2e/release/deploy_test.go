@@ -122,9 +122,9 @@ func TestBehindNginx(t *testing.T) {
 				}
 			}
 			for _, anchor := range pages[0].Find("a[href]").EachIter() {
-				link, _, _ := strings.Cut(pages[0].resolve(anchor.AttrOr("href", "")), "?")
-				if link, _, _ = strings.Cut(link, "#"); strings.HasPrefix(link, base) && !seen[link] {
-					seen[link], pages = true, append(pages, b.get(link))
+				link, _, _ := strings.Cut(pages[0].resolve(anchor.AttrOr("href", "")), "#")
+				if path, _, _ := strings.Cut(link, "?"); strings.HasPrefix(link, base) && !seen[path] {
+					seen[path], pages = true, append(pages, b.get(link))
 				}
 			}
 		}

@@ -21,6 +21,7 @@ import (
 const nobody = 65534
 
 func TestArchive(t *testing.T) {
+	t.Parallel()
 	const version = "v0.0.0-test"
 	out := t.TempDir()
 	script, err := filepath.Abs("dist.sh")
@@ -46,6 +47,7 @@ func TestArchive(t *testing.T) {
 
 // A clone has only what is committed, so this finds a generated or embedded file that is not.
 func TestInstallFromClone(t *testing.T) {
+	t.Parallel()
 	root, err := filepath.Abs(checkout)
 	must(t, err)
 	if _, err := os.Stat(filepath.Join(root, ".git")); err != nil {
@@ -56,7 +58,7 @@ func TestInstallFromClone(t *testing.T) {
 	// With the settings of dist.sh, the two builds share their compiled packages.
 	run(t, clone, []string{"GOBIN=" + bin, "CGO_ENABLED=0"}, "go", "install", "-trimpath", ".")
 	must(t, os.RemoveAll(clone))
-	useAsEachUser(t, filepath.Join(bin, "operator"), "operator ")
+	use(t, filepath.Join(bin, "operator"), "operator ", nil)
 }
 
 func useAsEachUser(t *testing.T, binary, version string) {

@@ -12,6 +12,8 @@
 package rig
 
 import (
+	"context"
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
@@ -22,11 +24,17 @@ import (
 	"testing"
 
 	_ "operator/cli" // so that go test's cache notices a change to the product
+	"operator/e2e/pinned"
+	"operator/store/filelock"
 	"operator/store/pgtest"
 )
 
-// binaryVariable names a prebuilt binary to test instead of building one.
-const binaryVariable = "OPERATOR_TEST_BINARY"
+const (
+	// binaryVariable names a prebuilt binary to test instead of building one.
+	binaryVariable = "OPERATOR_TEST_BINARY"
+	// speedVariable hurries the binary that is built here, and no other.
+	speedVariable = "RIG_SPEED"
+)
 
 var buildDir string
 
@@ -34,8 +42,12 @@ var buildDir string
 // of its processes some five times slower, so it suits tests that start few.
 var Instrumented bool
 
-// Main runs a package's tests, and is what its TestMain calls.
+// Main runs a package's tests, and is what its TestMain calls. With -short it runs none.
 func Main(m *testing.M) int {
+	if flag.Parse(); testing.Short() {
+		fmt.Println("-short skips the tests of the built binary")
+		return 0
+	}
 	defer func() { os.RemoveAll(buildDir) }()
 	return pgtest.Main(m)
 }
@@ -61,10 +73,17 @@ var build = sync.OnceValues(func() (path string, err error) {
 	if info, ok := debug.ReadBuildInfo(); Instrumented && ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
 		mode, cgo = "-race", "1"
 	}
-	cmd := exec.Command("go", "build", mode, "-buildvcs=false", "-ldflags=-w", "-o", path, "operator")
+	// Each package of tests is a process of its own. Unlike go build, go run keeps
+	// what it links in the build cache, so only the first to hold the lock links.
+	lock, err := filelock.Folder(context.Background(), filepath.Join(pinned.Checkout, "e2e", "rig"))
+	if err != nil {
+		return "", err
+	}
+	defer filelock.Release(lock)
+	cmd := exec.Command("go", "run", mode, "-ldflags=-X operator/store/pace.variable="+speedVariable, "-exec=cp", "operator", path)
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED="+cgo)
 	if output, err := cmd.CombinedOutput(); err != nil {
-		return "", fmt.Errorf("go build: %w\n%s", err, output)
+		return "", fmt.Errorf("cannot build operator: %w\n%s", err, output)
 	}
 	return path, nil
 })

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"operator/store"
+	"operator/store/transcript"
 )
 
 // Patience is how long any one wait may take.
@@ -76,5 +77,5 @@ func (w *World) Transcript(runID string) string {
 	w.tb.Helper()
 	items, err := w.Store().Items(context.Background(), runID, "")
 	check(w.tb, err)
-	return store.Markdown(items)
+	return transcript.Markdown(items)
 }

@@ -8,9 +8,11 @@ import (
 	"path/filepath"
 	"runtime"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"operator/e2e/mock"
 	"operator/e2e/pinned"
@@ -37,6 +39,7 @@ type World struct {
 	root    string
 	private bool
 	tools   []string
+	speed   int
 
 	mu      sync.Mutex
 	started []*Process
@@ -50,6 +53,9 @@ type Option func(*World)
 // PrivatePostgres leaves DATABASE_URL unset. It costs an initdb.
 func PrivatePostgres() Option { return func(w *World) { w.private = true } }
 
+// EmptyDatabase leaves it to Operator to create the tables.
+func EmptyDatabase() Option { return func(w *World) { w.DatabaseURL = pgtest.Empty(w.tb) } }
+
 // Database shares another World's database, as a second machine would.
 func Database(url string) Option { return func(w *World) { w.DatabaseURL = url } }
 
@@ -57,18 +63,28 @@ func Database(url string) Option { return func(w *World) { w.DatabaseURL = url }
 // studio checks each one's version, and Gemini takes seconds to answer.
 func Tools(names ...string) Option { return func(w *World) { w.tools = names } }
 
+// Speed makes heartbeats, upkeep and the waits for a database that is away go
+// so many times faster. A prebuilt binary keeps its own pace.
+func Speed(times int) Option {
+	return func(w *World) {
+		if os.Getenv(binaryVariable) == "" {
+			w.speed = times
+		}
+	}
+}
+
 // Config writes config.toml.
 func Config(toml string) Option {
 	return func(w *World) { w.Write(filepath.Join(w.ConfigDir, "config.toml"), toml) }
 }
 
-// New makes a World with an empty database.
+// New makes a World whose database has the tables and no rows.
 func New(tb testing.TB, options ...Option) *World {
 	tb.Helper()
 	binary := Binary(tb)
 	root, err := filepath.EvalSymlinks(tb.TempDir())
 	check(tb, err)
-	w := &World{tb: tb, root: root, Token: rand.Text(), Mock: mock.Start(tb),
+	w := &World{tb: tb, root: root, speed: 1, Token: rand.Text(), Mock: mock.Start(tb),
 		Home: filepath.Join(root, "home"), State: filepath.Join(root, "state"), Project: filepath.Join(root, "project")}
 	w.ConfigDir = filepath.Join(w.Home, ".config", "operator")
 	if runtime.GOOS == "darwin" {
@@ -84,7 +100,7 @@ func New(tb testing.TB, options ...Option) *World {
 	for _, option := range options {
 		option(w)
 	}
-	w.Env = append(pinned.Env(tb, w.Home, w.Mock.URL, w.tools...), w.marker(),
+	w.Env = append(pinned.Env(tb, w.Home, w.Mock.URL, w.tools...), w.marker(), speedVariable+"="+strconv.Itoa(w.speed),
 		"OPERATOR_HOME="+w.State, "OPERATOR_TOKEN="+w.Token, "OPERATOR_TOOL=demo", "OPERATOR_ADDR=127.0.0.1:0",
 		// A file catches the reports of detached and supervised processes too.
 		"GORACE=atexit_sleep_ms=0 log_path="+filepath.Join(root, "race"))
@@ -98,6 +114,9 @@ func New(tb testing.TB, options ...Option) *World {
 	tb.Cleanup(w.close)
 	return w
 }
+
+// Span returns how long one of Operator's timeouts lasts at the World's Speed.
+func (w *World) Span(d time.Duration) time.Duration { return d / time.Duration(w.speed) }
 
 // Setenv sets a variable of Env, or with an empty value removes it.
 func (w *World) Setenv(name, value string) {

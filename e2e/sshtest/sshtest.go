@@ -42,6 +42,9 @@ type Server struct {
 // with remoteEnv as their whole environment, so it should set PATH and HOME.
 func Start(tb testing.TB, remoteEnv []string) *Server {
 	tb.Helper()
+	if testing.Short() {
+		tb.Skip("-short skips the tests over SSH")
+	}
 	check := func(err error) {
 		tb.Helper()
 		if err != nil {

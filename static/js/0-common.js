@@ -21,18 +21,30 @@ function whenRendered(update) {
   document.addEventListener('htmx:after:swap', () => update());
 }
 
-// saved is localStorage, which may be full or forbidden.
-const saved = {
+// stored is localStorage or sessionStorage, which may be full or forbidden.
+const stored = storage => ({
   get(name) {
-    try { return JSON.parse(localStorage.getItem('operator:' + name)); } catch { return null; }
+    try { return JSON.parse(window[storage].getItem('operator:' + name)); } catch { return null; }
   },
   set(name, value) {
     try {
-      if (value) localStorage.setItem('operator:' + name, JSON.stringify(value));
-      else localStorage.removeItem('operator:' + name);
+      if (value) window[storage].setItem('operator:' + name, JSON.stringify(value));
+      else window[storage].removeItem('operator:' + name);
     } catch { /* only a convenience is lost */ }
   },
-};
+  names() {
+    try { return Object.keys(window[storage]).map(name => name.replace(/^operator:/, '')); } catch { return []; }
+  },
+});
+const saved = stored('localStorage');
+
+// A mode control is a list, or boxes of which the first that is ticked counts.
+const shownMode = control => $(':checked', control)?.value ?? 'ask';
+const showMode = (control, mode) => $$('option, [type=checkbox]', control).forEach(choice => {
+  if (choice[choice.type ? 'checked' : 'selected'] = choice.value === mode) choice.disabled = false; // or it is shown and not sent
+});
+const modes = ['ask', 'edits', 'sandbox', 'all'];
+const looser = (mode, other) => modes.indexOf(mode) > modes.indexOf(other);
 
 const typing = event => event.target.matches?.('input, textarea, select');
 // Safari ends the composition before it reports the Enter that confirmed it.
@@ -45,6 +57,17 @@ function toast(text) {
   $('#toast').textContent = text;
   clearTimeout(toast.timer);
   toast.timer = setTimeout(() => $('#toast').textContent = '', 9000);
+}
+
+// complain puts a cause in a form's slot or the toast. One that tells of an outage goes when that ends.
+async function complain(slot, cause, outage = cause === unreachable) {
+  if (slot === $('#toast')) toast(cause);
+  else slot.textContent = cause;
+  const shown = slot.firstChild;
+  while (outage && shown.isConnected) {
+    await new Promise(resolve => setTimeout(resolve, 1500));
+    if ((await fetch(url('healthz')).catch(() => null))?.ok) shown.remove();
+  }
 }
 
 function visit(href) {

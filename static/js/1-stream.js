@@ -64,7 +64,7 @@
   };
 
   whenRendered(() => {
-    const now = [$('#main').dataset.live, $('#main').firstElementChild, $('#dock-body')];
+    const now = [$('#main').dataset.live, $('#main').lastElementChild, $('#dock-body')];
     if (now.some((part, i) => part !== shown[i])) {
       if (!shown.length && !document.hidden) claim();
       shown = now;
@@ -101,6 +101,7 @@
   setInterval(async () => {
     if (!document.hidden) return;
     const response = await fetch(url('inbox/count')).catch(() => null);
+    if (response?.status === 401) location.reload();
     if (response?.ok) htmx.swap({ sourceElement: $('#stream'), target: '#stream', swap: 'none', text: await response.text() });
   }, 10_000);
 }

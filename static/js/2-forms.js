@@ -1,64 +1,37 @@
-// Forms: drafts, Enter, refusals, and the fresh key that follows each answer.
+// Forms: Enter, refusals, and the fresh key that follows each answer.
 {
-  const restored = new WeakSet();
-  const saveDraft = field => saved.set('draft:' + field.dataset.draft, field.value);
-  // carried is what was typed while a composer's form was being replaced.
-  let carried;
-
-  whenRendered(() => {
-    for (const field of $$('[data-draft]')) {
-      if (restored.has(field)) continue;
-      restored.add(field);
-      field.value ||= (carried?.id === field.id && carried.value) || saved.get('draft:' + field.dataset.draft) || '';
-      field.dispatchEvent(new Event('input'));
-    }
-    const zone = $('#when [name=zone]');
-    if (zone && !restored.has(zone)) {
-      restored.add(zone);
-      zone.value ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
-    }
-  });
-  on('input', '[data-draft]', (_, field) => saveDraft(field));
-
-  // Choosing another kind of run draws its form anew, which must not put the run back in the default directory.
-  let chosen;
-  const settings = () => $$('.opener :is(.field > input, select, [type=checkbox])');
-  on('click', '.opener .segments a', () => chosen = { form: $('.opener form'), fields: settings() });
-  whenRendered(() => {
-    if (!chosen || chosen.form.isConnected) return;
-    for (const field of $('.opener form')?.id === chosen.form.id ? settings() : []) {
-      const old = chosen.fields.find(other => other.name === field.name);
-      if (old) Object.assign(field, { value: old.value, checked: old.checked });
-    }
-    chosen = null;
-    $('#when')?.dispatchEvent(new Event('input'));
+  on('restored', 'form:has(#when)', (_, { id, elements: { zone } }) => {
+    // As the default, so that it does not count as a draft.
+    if (id === 'new-schedule') zone.defaultValue ||= Intl.DateTimeFormat().resolvedOptions().timeZone;
+    if ($$('#when input').some(field => field.value !== field.defaultValue)) $('#when').dispatchEvent(new Event('input'));
   });
 
-  on('keydown', 'textarea', (event, field) => {
+  on('keydown', 'textarea:not([data-rule])', (event, field) => {
     const submits = 'enter' in field.dataset ? !event.shiftKey : event.ctrlKey || event.metaKey;
     if (event.key !== 'Enter' || !submits || composing(event)) return;
     event.preventDefault();
     if (field.value.trim() || !field.required) field.form.requestSubmit();
   });
 
-  const refuse = (form, cause) => {
-    const slot = form?.isConnected && $('[data-refusal]', form);
-    if (slot) slot.textContent = cause;
-    else toast(cause);
-  };
+  const refuse = (form, cause, outage) => complain(form?.isConnected && $('[data-refusal]', form) || $('#toast'), cause, outage);
 
-  const accept = (form, sent) => {
-    for (const field of $$('[data-draft]', form)) {
-      const text = sent.get(field.name).replaceAll('\r\n', '\n');
-      if (field.value.startsWith(text)) field.value = field.value.slice(text.length);
-      carried = { id: field.id, value: field.value };
-      setTimeout(() => carried = null);
-      field.dispatchEvent(new Event('input'));
-    }
+  const accept = ({ request: { form, body }, whenAccepted }) => {
+    whenAccepted?.();
+    document.dispatchEvent(new CustomEvent('accepted', { detail: { form, body } }));
     form.closest('[popover]')?.hidePopover();
     $('#toast').replaceChildren();
     $('[data-refusal]', form)?.replaceChildren();
   };
+
+  // A key is kept only while the outcome is unknown, so that sending again cannot
+  // make two turns, and only for the same fields: other text is another message.
+  const lastSent = new WeakMap();
+  document.addEventListener('htmx:config:request', ({ detail: { ctx: { request: { form, body } } } }) => {
+    if (!form?.elements?.key) return;
+    const sent = JSON.stringify([...body].filter(([name]) => name !== 'key'));
+    if (lastSent.has(form) && lastSent.get(form) !== sent) body.set('key', form.elements.key.value = randomKey());
+    lastSent.set(form, sent);
+  });
 
   document.addEventListener('htmx:after:request', event => {
     const { request, response, text, sourceElement } = event.detail.ctx;
@@ -69,12 +42,13 @@
     }
     const posted = request.method === 'POST';
     const form = posted && request.form;
-    // A key is kept only while the outcome is unknown, so that sending again cannot make two turns.
     if (form?.elements?.key && response.status < 500) form.elements.key.value = randomKey();
-    if (response.status < 400) return form && accept(form, request.body);
+    if (response.status < 400) return form && accept(event.detail.ctx);
     if (posted || !text.startsWith('<main') || event.detail.ctx.target !== $('#main')) {
       event.preventDefault();
-      refuse(form, causeIn(text) ?? (response.status < 500 ? text.slice(0, 300) : unreachable));
+      const cause = causeIn(text) ?? (response.status < 500 ? text.slice(0, 300) : unreachable);
+      // A card that was decided elsewhere is about to go, and would take the cause along.
+      refuse(response.status === 409 && sourceElement.closest('.card') ? null : form, cause, cause === unreachable || response.headers.has('Retry-After'));
     }
   });
   document.addEventListener('htmx:error', ({ detail: { ctx } }) => {
@@ -83,10 +57,12 @@
 
   // The command that does what the run's form would. Inside single quotes only the quote itself is special.
   const quoted = text => `'${text.replaceAll("'", "'\\''")}'`;
-  on('input', '#p-composer', (_, { elements: { branch, prompt } }) => {
+  const showCommand = (_, { elements: { branch, prompt } }) => {
     if (!prompt) return;
     $('#p-command').textContent = `operator agent -r ${quoted(branch.value || '<branch-id>')} --prompt ${quoted(prompt.value || '<instruction>')}`;
-  });
+  };
+  on('input', '#p-composer', showCommand);
+  on('restored', '#p-composer', showCommand);
 
   on('click', '[data-copy]', async (_, button) => {
     const code = $('code', button.parentElement);
@@ -107,6 +83,7 @@
     if (event.target === box && event.newState === 'open') $('[data-first], textarea, select, [popovertargetaction]', box)?.focus();
   });
 
+  on('click', '#more:popover-open', (_, menu) => menu.hidePopover());
   const closeMenus = event => {
     for (const menu of $$('.menu[open]')) {
       if (event.key || !$('summary', menu).contains(event.target)) setTimeout(() => menu.open = false);

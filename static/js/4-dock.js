@@ -1,4 +1,4 @@
-// The dock: opening, resizing and Auto-allow.
+// The dock: opening and resizing.
 {
   const isOpen = () => document.body.classList.contains('dock-open');
 
@@ -7,7 +7,8 @@
     document.body.classList.toggle('dock-open', open);
     $('#dock-toggle').ariaExpanded = open;
     document.cookie = `operator_dock_open=${open}; path=${url('').replace(/(.)\/$/, '$1')}; max-age=31536000; samesite=lax`;
-    if (open) $('#d-prompt').focus();
+    document.dispatchEvent(new Event('dock-toggled'));
+    if (open) $('#d-prompt')?.focus();
     else if (hadFocus) $('#dock-toggle').focus();
   };
 
@@ -38,26 +39,5 @@
   on('keydown', '#dock-resizer', event => {
     const step = { ArrowLeft: 24, ArrowRight: -24 }[event.key];
     if (step) resize($('#dock').offsetWidth + step);
-  });
-
-  const post = async (path, fields) => {
-    const response = await fetch(url(path), { method: 'POST', headers: { 'HX-Request': 'true' }, body: new URLSearchParams(fields) })
-      .catch(() => { throw new Error(unreachable); });
-    if (response.status === 401) location.reload();
-    if (!response.ok) throw new Error(causeIn(await response.text()) || unreachable);
-  };
-  // The cookie is the whole browser's, so a tab that missed a change must not go on sending the old mode.
-  const otherTabs = new BroadcastChannel('operator-auto-allow ' + url(''));
-  otherTabs.onmessage = ({ data }) => { if ($('#d-auto')) $('#d-auto').checked = data; };
-  // Changes go out in order, and the box never shows a mode that the server refused.
-  let changes = Promise.resolve();
-  on('change', '#d-auto', (_, box) => {
-    const ticked = box.checked, run = $('#dock-body').dataset.run;
-    changes = changes
-      .then(() => run && post(`runs/${run}/permissions`, { permissions: ticked ? 'all' : 'ask' }))
-      .then(() => post('dock', { auto_allow: ticked }).then(() => otherTabs.postMessage(ticked), error => toast(error.message)), error => {
-        box.checked = !ticked;
-        toast(error.message);
-      });
   });
 }

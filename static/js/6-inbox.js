@@ -10,27 +10,9 @@
     const all = cards(), card = event.target.closest?.('.card'), key = event.key.toLowerCase();
     const step = { j: 1, k: -1 }[key], control = { a: '[data-allow]', d: '[data-deny]', o: '[data-open]' }[key];
     if (step) all[Math.min(Math.max(all.indexOf(card) + step, 0), all.length - 1)]?.focus();
-    if (!control || !card || event.repeat) return;
+    if (!control || !card) return;
     decided = { card, position: all.indexOf(card) };
-    $(control, card).click();
-  });
-
-  // A double click's second half would land on the card that came next.
-  on('click', '[data-allow]', event => { if (event.detail > 1) event.preventDefault(); });
-
-  // When cards come or go, a click on its way to one Allow must not land on another.
-  const aiming = 600;
-  let places = [];
-  const allows = () => $$('[data-allow]').map(button => ({ button, box: button.getBoundingClientRect() }));
-  const overlap = (a, b) => a.top < b.bottom && b.top < a.bottom && a.left < b.right && b.left < a.right;
-  document.addEventListener('htmx:before:swap', () => {
-    const now = performance.now();
-    places = [...places.filter(place => now - place.seen < aiming), ...allows().map(place => ({ ...place, seen: now }))];
-  });
-  document.addEventListener('htmx:after:swap', () => {
-    for (const { button, box } of places.length ? allows() : []) {
-      if (places.some(place => place.button !== button && overlap(place.box, box))) button.animate({ opacity: [.3, 1], pointerEvents: ['none', 'none'] }, aiming);
-    }
+    $(control, card)?.click();
   });
 
   // A question that takes one answer takes either an option or the person's own words.

@@ -14,7 +14,8 @@
     for (const left of $$('[data-left]')) {
       if (deadlines.get(left)?.from !== left.dataset.left) deadlines.set(left, { from: left.dataset.left, at: Date.now() + Number(left.dataset.left) });
       const seconds = Math.max(Math.floor((deadlines.get(left).at - Date.now()) / 1000), 0);
-      setText(left, `${Math.floor(seconds / 60)}:${String(seconds % 60).padStart(2, '0')} left`);
+      const minutes = Math.floor(seconds / 60);
+      setText(left, minutes >= 60 ? `${Math.floor(minutes / 60)}h ${minutes % 60}m left` : `${minutes}:${String(seconds % 60).padStart(2, '0')} left`);
     }
   };
   setInterval(() => document.hidden || tick(), 1000);
@@ -32,16 +33,26 @@
     }
   });
 
-  // A new page starts at its top, with the focus where it was if that is still there.
+  // A browser restores only the document's scroll position, and here it is the page that scrolls.
+  const positions = stored('sessionStorage');
+  const entry = () => 'scroll:' + (window.navigation?.currentEntry?.key ?? '') + location.pathname + location.search;
+  let shownEntry = entry();
+  on('scroll', '#main', (event, main) => { if (event.target === main && entry() === shownEntry) positions.set(shownEntry, main.scrollTop); });
+  document.addEventListener('DOMContentLoaded', () => {
+    if (performance.getEntriesByType('navigation')[0]?.type !== 'navigate') $('#main').scrollTop = positions.get(entry());
+  });
+  document.addEventListener('htmx:after:swap', ({ detail: { ctx } }) => { if (ctx.target === $('#main')) shownEntry = entry(); });
+
+  // A new page starts at its top and an earlier one where it was left, with the focus where it was if that is still there.
   let focused, graph;
   document.addEventListener('htmx:before:swap', ({ detail: { tasks } }) => {
     if (tasks[0]?.target !== $('#main') || tasks[0].swapSpec.style !== 'outerSync') return;
     focused = document.activeElement;
     graph = $('.graph') && { left: $('.graph').scrollLeft, top: $('.graph').scrollTop };
   });
-  document.addEventListener('htmx:after:swap', () => {
-    if (!focused) return;
-    $('#main').scrollTop = 0;
+  document.addEventListener('htmx:after:swap', ({ detail: { ctx } }) => {
+    if (!focused || ctx.target !== $('#main')) return;
+    $('#main').scrollTop = ctx.request?.headers['HX-History-Restore-Request'] ? positions.get(entry()) : 0;
     if (graph) $('.graph')?.scrollTo(graph);
     if (document.activeElement === document.body || document.activeElement.closest('.rail')) {
       (focused.matches('textarea') && document.getElementById(focused.id) || $('#main')).focus({ preventScroll: true });

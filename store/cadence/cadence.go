@@ -3,9 +3,7 @@
 package cadence
 
 import (
-	"sync"
 	"time"
-	_ "time/tzdata" // zones must work on machines that have no database of them
 
 	"github.com/robfig/cron/v3"
 )
@@ -80,17 +78,4 @@ func firstReaches(clock time.Time, zone *time.Location) time.Time {
 	}
 	jump, _ := byOldOffset.ZoneBounds()
 	return jump
-}
-
-var zones sync.Map // loading one reads and parses a file
-
-func loadZone(name string) (*time.Location, error) {
-	if zone, ok := zones.Load(name); ok {
-		return zone.(*time.Location), nil
-	}
-	zone, err := time.LoadLocation(name)
-	if err == nil {
-		zones.Store(name, zone)
-	}
-	return zone, err
 }

@@ -1,9 +1,11 @@
 package cadence
 
 import (
+	"archive/zip"
 	"flag"
 	"fmt"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 	"testing"
@@ -22,6 +24,10 @@ var now = time.Date(2027, 3, 12, 12, 0, 0, 0, time.UTC)
 var typed = []struct{ cron, every, at, zone, want string }{
 	{" 0  9 * * MON-FRI", "", "", "Europe/Paris", "every weekday at 09:00 (Europe/Paris)"},
 	{"30 8,20 * * 5-7", "", "", "utc", "every Sunday, Friday and Saturday at 08:30 and 20:30 (UTC)"},
+	{"0 9 * * 1-7/2", "", "", "asia/tokyo", "every Sunday, Monday, Wednesday and Friday at 09:00 (Asia/Tokyo)"},
+	{"0 9 * * tue-sun/2", "", "", "america/new york", "every Tuesday, Thursday and Saturday at 09:00 (America/New_York)"},
+	{"0 9 * * 7-7,0-7/3", "", "", "UTC", "every Sunday, Wednesday and Saturday at 09:00 (UTC)"},
+	{"0 9 * * 1-7/0", "", "", "UTC", "cron expression"},
 	{"@monthly", "", "", "", "on day 1 of each month at 00:00 (Asia/Tokyo)"},
 	{"*/15 * * * *", "", "", "UTC", "every 15 minutes (UTC)"},
 	{"@hourly", "", "", "UTC", "every hour (UTC)"},
@@ -59,6 +65,25 @@ func TestParse(t *testing.T) {
 		s, err := Parse(c.cron, c.every, c.at, c.zone, now)
 		if (err == nil && s.String() != c.want) || (err != nil && !strings.Contains(err.Error(), c.want)) {
 			t.Errorf("%q gave %q, %v", c, s, err)
+		}
+	}
+}
+
+func TestEveryZoneIsFoundInAnyCase(t *testing.T) {
+	root, err := exec.Command("go", "env", "GOROOT").Output()
+	if err != nil {
+		t.Fatal(err)
+	}
+	database, err := zip.OpenReader(strings.TrimSpace(string(root)) + "/lib/time/zoneinfo.zip")
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer database.Close()
+	for _, file := range database.File {
+		for _, typed := range []string{file.Name, strings.ToLower(file.Name), strings.ToUpper(file.Name)} {
+			if name, _, err := FindZone(typed); err != nil || name != file.Name {
+				t.Errorf("%s gave %s, %v", typed, name, err)
+			}
 		}
 	}
 }

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -20,13 +20,8 @@ const maxInterval = 10 * 366 * 24 * time.Hour
 // empty zone means this machine's, by name, so that every process agrees on it.
 func Parse(cron, every, at, zone string, now time.Time) (Spec, error) {
 	cron, every, at = strings.Join(strings.Fields(cron), " "), strings.TrimSpace(every), strings.TrimSpace(at)
-	s := Spec{Zone: strings.TrimSpace(zone)}
-	if s.Zone == "" || strings.EqualFold(s.Zone, "local") {
-		s.Zone = machineZone()
-	} else if strings.EqualFold(s.Zone, "utc") {
-		s.Zone = "UTC"
-	}
-	location, err := loadZone(s.Zone)
+	name, location, err := FindZone(strings.TrimSpace(zone))
+	s := Spec{Zone: name}
 	if err != nil {
 		return Spec{}, fmt.Errorf("unknown time zone %q; use a name such as Europe/Paris or UTC", zone)
 	}
@@ -54,22 +49,32 @@ func Parse(cron, every, at, zone string, now time.Time) (Spec, error) {
 	return s, nil
 }
 
-func machineZone() string {
-	name, set := os.LookupEnv("TZ")
-	if !set {
-		name, _ = os.Readlink("/etc/localtime")
-	}
-	if _, rest, isPath := strings.Cut(name, "zoneinfo/"); isPath {
-		name = rest
-	}
-	name = strings.TrimPrefix(name, ":")
-	if _, err := loadZone(name); err != nil || name == "Local" {
-		return "UTC"
-	}
-	return cmp.Or(name, "UTC")
-}
+var (
+	dayNames = strings.Fields("sun mon tue wed thu fri sat")
+	toSunday = regexp.MustCompile(`^(?:([0-7]|sun|mon|tue|wed|thu|fri|sat)-)?(7|sun)(?:/([1-9]\d?))?$`)
+)
 
-var toSunday = regexp.MustCompile(`^([1-6]|mon|tue|wed|thu|fri|sat)-(?:7|sun)$`)
+// spellOut lists the days of a range that ends on Sunday, as in a crontab one can. The library does not know that.
+func spellOut(days string) string {
+	match := toSunday.FindStringSubmatch(days)
+	if match == nil {
+		return days
+	}
+	from := cmp.Or(match[1], match[2])
+	first, err := strconv.Atoi(from)
+	if err != nil {
+		first = slices.Index(dayNames, from)
+	}
+	if first == 0 && match[2] == "sun" { // the week's first day, both times
+		return days
+	}
+	step, _ := strconv.Atoi(cmp.Or(match[3], "1"))
+	var list []string
+	for day := first; day <= 7; day += step {
+		list = append(list, dayNames[day%7])
+	}
+	return strings.Join(list, ",")
+}
 
 func parseCron(expression string) (*cron.SpecSchedule, error) {
 	fields := strings.Fields(strings.ToLower(expression))
@@ -79,10 +84,9 @@ func parseCron(expression string) (*cron.SpecSchedule, error) {
 	case len(fields) > 0 && fields[0] == "@every":
 		return nil, errors.New("an interval is given separately")
 	case len(fields) == 5:
-		// In a crontab the week can end on Sunday too, which the library does not know.
 		days := strings.Split(fields[4], ",")
 		for i, day := range days {
-			days[i] = cmp.Or(map[string]string{"7": "0", "0-7": "0-6"}[day], toSunday.ReplaceAllString(day, "$1-6,0"))
+			days[i] = spellOut(day)
 		}
 		fields[4] = strings.Join(days, ",")
 	}

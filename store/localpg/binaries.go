@@ -163,7 +163,7 @@ func shareDownload(dir string) error {
 
 func installAdvice() string {
 	if runtime.GOOS == "darwin" {
-		return "run `brew install postgresql@17`, or set DATABASE_URL"
+		return "run `brew install postgresql@17`, or set OPERATOR_DATABASE_URL"
 	}
-	return "run `sudo apt install postgresql` (or `sudo dnf install postgresql-server`), or set DATABASE_URL"
+	return "run `sudo apt install postgresql` (or `sudo dnf install postgresql-server`), or set OPERATOR_DATABASE_URL"
 }

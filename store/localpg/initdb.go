@@ -56,7 +56,7 @@ func (s *Server) create(ctx context.Context, bin string) error {
 		}
 	}
 	if err != nil {
-		return fmt.Errorf("cannot create the database in %s: %w; fix that, or set DATABASE_URL", s.place.dir, err)
+		return fmt.Errorf("cannot create the database in %s: %w; fix that, or set OPERATOR_DATABASE_URL", s.place.dir, err)
 	}
 	if err := os.Rename(unfinished, s.DataDir()); err != nil {
 		return err

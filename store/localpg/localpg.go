@@ -1,5 +1,5 @@
-// Package localpg runs the private Postgres that Operator uses when
-// DATABASE_URL is unset. Any number of processes share it: the first one in
+// Package localpg runs the private Postgres that Operator uses unless it is
+// given a database. Any number of processes share it: the first one in
 // starts it and the last one out stops it.
 package localpg
 
@@ -13,8 +13,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
+
+	"operator/store/filelock"
 )
 
 // Two locks settle who starts and who stops the server. Both are flocks, which
@@ -48,22 +49,28 @@ func open(ctx context.Context, stateDir string, progress io.Writer, src source, 
 	}
 	p, err := preparePlace(stateDir)
 	if err != nil {
-		return nil, fmt.Errorf("cannot keep the database under %s: %w; set OPERATOR_HOME to a folder of your own, or set DATABASE_URL", stateDir, err)
+		return nil, fmt.Errorf("cannot keep the database under %s: %w; set OPERATOR_HOME to a folder of your own, or set OPERATOR_DATABASE_URL", stateDir, err)
 	}
 	s := &Server{place: p, settings: settings, progress: progress, source: src}
 
-	gate, err := lock(ctx, p.path(gateLock), syscall.LOCK_EX)
+	gate, err := filelock.File(ctx, p.path(gateLock), filelock.Exclusive)
 	if err != nil {
 		return nil, err
 	}
-	defer unlock(gate)
-	if s.users, err = lock(ctx, p.path(usersLock), syscall.LOCK_SH); err != nil {
+	defer filelock.Release(gate)
+	if s.users, err = filelock.File(ctx, p.path(usersLock), filelock.Shared); err != nil {
 		return nil, err
 	}
 	if err := s.bringUp(ctx); err != nil {
 		return nil, errors.Join(err, s.leave())
 	}
 	return s, nil
+}
+
+// Exists reports whether a server has been created under stateDir.
+func Exists(stateDir string) bool {
+	_, err := os.Lstat(filepath.Join(stateDir, folderName, dataName))
+	return err == nil
 }
 
 // URL is the connection string, in a form that lib/pq and libpq both read.
@@ -87,11 +94,11 @@ func (s *Server) Ensure(ctx context.Context) error {
 	if s.ready() {
 		return nil
 	}
-	gate, err := lock(ctx, s.place.path(gateLock), syscall.LOCK_EX)
+	gate, err := filelock.File(ctx, s.place.path(gateLock), filelock.Exclusive)
 	if err != nil {
 		return err
 	}
-	defer unlock(gate)
+	defer filelock.Release(gate)
 	return s.bringUp(ctx)
 }
 
@@ -105,13 +112,13 @@ func (s *Server) Close() error {
 	// A frozen process may hold the gate, and must not keep this one from exiting.
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	gate, err := lock(ctx, s.place.path(gateLock), syscall.LOCK_EX)
+	gate, err := filelock.File(ctx, s.place.path(gateLock), filelock.Exclusive)
 	if err != nil {
-		unlock(s.users)
+		filelock.Release(s.users)
 		s.users = nil
 		return err
 	}
-	defer unlock(gate)
+	defer filelock.Release(gate)
 	return s.leave()
 }
 
@@ -119,8 +126,8 @@ func (s *Server) Close() error {
 func (s *Server) leave() error {
 	users := s.users
 	s.users = nil
-	defer unlock(users)
-	if syscall.Flock(int(users.Fd()), syscall.LOCK_EX|syscall.LOCK_NB) != nil {
+	defer filelock.Release(users)
+	if filelock.Try(users, filelock.Exclusive) != nil {
 		return nil
 	}
 	if err := s.stop(); err != nil {
@@ -128,33 +135,6 @@ func (s *Server) leave() error {
 	}
 	s.place.removeSocketDir()
 	return nil
-}
-
-// lock polls, because a blocked flock cannot be cancelled.
-func lock(ctx context.Context, path string, how int) (*os.File, error) {
-	f, err := os.OpenFile(path, os.O_CREATE|os.O_RDONLY|syscall.O_NOFOLLOW, 0o600)
-	if err != nil {
-		return nil, fmt.Errorf("cannot lock the private Postgres: %w", err)
-	}
-	for {
-		err := syscall.Flock(int(f.Fd()), how|syscall.LOCK_NB)
-		if err == nil {
-			return f, nil
-		}
-		if errors.Is(err, syscall.EWOULDBLOCK) {
-			err = pause(ctx)
-		}
-		if err != nil {
-			f.Close()
-			return nil, fmt.Errorf("cannot lock %s in %s: %w", filepath.Base(path), filepath.Dir(path), err)
-		}
-	}
-}
-
-// unlock does more than close: a child between fork and exec shares the lock.
-func unlock(f *os.File) {
-	_ = syscall.Flock(int(f.Fd()), syscall.LOCK_UN)
-	f.Close()
 }
 
 func pause(ctx context.Context) error {

@@ -41,6 +41,9 @@ func must(err error) {
 
 func needPostgres(t *testing.T) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("it needs a server of its own")
+	}
 	bin, err := Binaries()
 	if err != nil && os.Getenv("CI") == "true" {
 		t.Fatal(err)

@@ -19,6 +19,7 @@ const (
 	role       = "operator"
 	port       = "5432" // only names the socket; nothing listens on TCP
 	socketName = ".s.PGSQL." + port
+	folderName = "postgres"
 	dataName   = "data"
 	logName    = "postgres.log"
 
@@ -34,7 +35,7 @@ type place struct {
 }
 
 func preparePlace(stateDir string) (place, error) {
-	dir, err := filepath.Abs(filepath.Join(stateDir, "postgres"))
+	dir, err := filepath.Abs(filepath.Join(stateDir, folderName))
 	if err != nil {
 		return place{}, err
 	}

@@ -19,6 +19,7 @@ import (
 const (
 	startTimeout = 5 * time.Minute // crash recovery on a slow disk
 	stopTimeout  = time.Minute
+	frozenAfter  = 3 * time.Second // a server says at once that it is stopping
 	maxLogBytes  = 4 << 20
 )
 
@@ -30,7 +31,6 @@ var defaults = []string{
 	"unix_socket_permissions=0700",
 	"shared_buffers=32MB",
 	"max_connections=200",
-	"max_wal_size=256MB",
 	"max_logical_replication_workers=0",
 	"jit=off",
 	"log_checkpoints=off",
@@ -55,8 +55,11 @@ func (s *Server) bringUp(ctx context.Context) error {
 		case answers && status == "ready":
 			return nil
 		case !answers && !s.isServer(pid):
-			if err = s.launch(ctx); errors.Is(err, errOldBackends) {
+			room := s.Room()
+			if err = s.launch(ctx); errors.Is(err, errOldBackends) || err != nil && room.Full && s.UseLastReserve() {
 				err = nil
+			} else if err != nil && room.Full {
+				err = fmt.Errorf("the disk under %s is full; free some space there (%w)", room.Dir, err)
 			}
 		case !answers && status == "ready":
 			err = s.stop() // its socket was deleted, and only a restart makes another
@@ -95,13 +98,13 @@ func (s *Server) launch(ctx context.Context) error {
 	}
 	defer log.Close()
 	args := []string{"-D", s.place.inside(s.DataDir()), "-c", s.marker(), "-k", `"` + s.place.inside(s.place.socketDir) + `"`}
-	for _, setting := range slices.Concat(defaults, s.settings) {
+	for _, setting := range slices.Concat(defaults, s.logLimits(), s.settings) {
 		args = append(args, "-c", setting)
 	}
 	cmd := s.place.command(context.WithoutCancel(ctx), filepath.Join(bin, "postgres"), args...)
 	cmd.Stdout, cmd.Stderr = log, log
 	if err := s.place.start(cmd); err != nil {
-		return fmt.Errorf("cannot start the private Postgres: %w; reinstall it, or set DATABASE_URL", err)
+		return fmt.Errorf("cannot start the private Postgres: %w; reinstall it, or set OPERATOR_DATABASE_URL", err)
 	}
 	exited := make(chan error, 1)
 	go func() { exited <- cmd.Wait() }()
@@ -138,7 +141,7 @@ func (s *Server) startFailure(logStart int64, exit error) error {
 	if strings.Contains(cause, "pre-existing shared memory block") {
 		return errOldBackends
 	}
-	return fmt.Errorf("the private Postgres did not start: %s; see %s, or set DATABASE_URL", cause, s.place.path(logName))
+	return fmt.Errorf("the private Postgres did not start: %s; see %s, or set OPERATOR_DATABASE_URL", cause, s.place.path(logName))
 }
 
 // stop asks for a fast shutdown and waits for it.
@@ -152,7 +155,10 @@ func (s *Server) stop() error {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), stopTimeout)
 	defer cancel()
-	for s.isServer(pid) {
+	for asked := time.Now(); s.isServer(pid); {
+		if _, status := s.pidFile(); status == "ready" && time.Since(asked) > frozenAfter {
+			return fmt.Errorf("the private Postgres (pid %d) does not answer; it will stop when it wakes", pid)
+		}
 		if pause(ctx) != nil {
 			return fmt.Errorf("the private Postgres (pid %d) is still stopping; see %s", pid, s.place.path(logName))
 		}

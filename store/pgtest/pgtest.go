@@ -1,4 +1,4 @@
-// Package pgtest gives each test an empty database of its own. All the test
+// Package pgtest gives each test a database of its own. All the test
 // processes of one user share a private server, which trades durability for
 // speed and stops when the last of them ends. DATABASE_URL is never used.
 package pgtest
@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"hash/crc32"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -25,7 +24,7 @@ import (
 )
 
 var settings = []string{
-	"fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off",
+	"fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off", "wal_level=minimal", "max_wal_senders=0",
 	"max_connections=500", "shared_buffers=128MB", "log_min_error_statement=error",
 }
 
@@ -57,9 +56,20 @@ func Main(m *testing.M) int {
 	return m.Run()
 }
 
-// URL creates an empty database, dropped when the test ends, and returns its
-// connection string.
+// URL creates a database that has Operator's tables and no rows, dropped when
+// the test ends, and returns its connection string.
 func URL(tb testing.TB) string {
+	tb.Helper()
+	return create(tb, migrated)
+}
+
+// Empty is URL without the tables.
+func Empty(tb testing.TB) string {
+	tb.Helper()
+	return create(tb, func(*localpg.Server) (string, error) { return "template0", nil })
+}
+
+func create(tb testing.TB, template func(*localpg.Server) (string, error)) string {
 	tb.Helper()
 	server, err := join()
 	if errors.Is(err, localpg.ErrNotInstalled) && os.Getenv("CI") != "true" {
@@ -74,8 +84,12 @@ func URL(tb testing.TB) string {
 		}
 	})
 
-	name := namePrefix(time.Now()) + strings.ToLower(rand.Text())
-	if err := execute(server, "CREATE DATABASE "+name); err != nil {
+	name := newName()
+	source, err := template(server)
+	if err == nil {
+		err = execute(server, "CREATE DATABASE "+name+" TEMPLATE "+source)
+	}
+	if err != nil {
 		tb.Fatalf("%v; if the test server is damaged, delete %s", err, server.DataDir())
 	}
 	tb.Cleanup(func() {
@@ -83,12 +97,11 @@ func URL(tb testing.TB) string {
 			tb.Error(err)
 		}
 	})
-	u, err := url.Parse(server.URL())
-	if err != nil {
-		tb.Fatal(err)
-	}
-	u.Path = "/" + name
-	return u.String()
+	return address(server, name)
+}
+
+func address(server *localpg.Server, database string) string {
+	return strings.Replace(server.URL(), "/postgres?", "/"+database+"?", 1)
 }
 
 func join() (*localpg.Server, error) {
@@ -98,6 +111,8 @@ func join() (*localpg.Server, error) {
 	}
 	return localpg.Open(context.Background(), dir, nil, settings...)
 }
+
+func newName() string { return namePrefix(time.Now()) + strings.ToLower(rand.Text()) }
 
 // namePrefix makes names sort by age.
 func namePrefix(t time.Time) string { return fmt.Sprintf("test_%012d_", t.Unix()) }

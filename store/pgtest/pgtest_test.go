@@ -6,7 +6,10 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"time"
+
+	"operator/store/localpg"
 )
 
 func TestMain(m *testing.M) { os.Exit(Main(m)) }
@@ -21,7 +24,7 @@ func connect(t *testing.T, url string) *sql.DB {
 	return db
 }
 
-func TestEachDatabaseIsEmptyAndThenDropped(t *testing.T) {
+func TestEachDatabaseIsItsTestsOwnAndThenDropped(t *testing.T) {
 	t.Setenv("DATABASE_URL", "postgres:///must-not-be-used?host=/nonexistent")
 	var urls []string
 	for range 2 {
@@ -35,6 +38,30 @@ func TestEachDatabaseIsEmptyAndThenDropped(t *testing.T) {
 	for _, url := range urls {
 		if err := connect(t, url).Ping(); err == nil || !strings.Contains(err.Error(), "does not exist") {
 			t.Errorf("after its test, connecting to %s gave %v", url, err)
+		}
+	}
+}
+
+func TestOnlyEmptyLacksTheTables(t *testing.T) {
+	for url, want := range map[string]bool{URL(t): true, Empty(t): false} {
+		var got bool
+		if err := connect(t, url).QueryRow(`SELECT to_regclass('runs') IS NOT NULL`).Scan(&got); err != nil || got != want {
+			t.Errorf("%s has the tables: %t, error: %v", url, got, err)
+		}
+	}
+}
+
+func TestAnEditedMigrationGetsItsOwnTemplate(t *testing.T) {
+	for _, word := range []string{rand.Text(), rand.Text()} {
+		files := fstest.MapFS{"00001_same.sql": {Data: []byte("-- +goose Up\nCREATE TABLE words AS SELECT '" + word + "' AS word;")}}
+		url := create(t, func(server *localpg.Server) (string, error) {
+			name, err := template(server, files)
+			t.Cleanup(func() { _ = drop(server, name) })
+			return name, err
+		})
+		var got string
+		if err := connect(t, url).QueryRow(`SELECT word FROM words`).Scan(&got); err != nil || got != word {
+			t.Errorf("got %q, %v; want %q", got, err, word)
 		}
 	}
 }

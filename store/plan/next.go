@@ -27,7 +27,8 @@ type Step struct {
 }
 
 // Next decides what to do with a valid plan, keeping at most limit ops active.
-// A limit of 0 starts nothing, which is how a flow pauses.
+// A limit of 0 starts nothing, which is how a flow pauses. An op with a check is active alone,
+// or its check would judge the half-done work of others.
 func Next(ops []Op, current map[string]State, limit int) Step {
 	states := map[string]State{}
 	maps.Copy(states, current)
@@ -41,10 +42,13 @@ func Next(ops []Op, current map[string]State, limit int) Step {
 			}
 		}
 	}
+	busy := false
 	for _, op := range ops {
 		if states[op.ID] == Active {
-			limit--
-			step.Done = false
+			if limit--; op.Check {
+				limit = 0
+			}
+			step.Done, busy = false, true
 		}
 	}
 	for _, op := range ops {
@@ -53,8 +57,10 @@ func Next(ops []Op, current map[string]State, limit int) Step {
 		}
 		step.Done = false
 		blocked := slices.ContainsFunc(op.DependsOn, func(id string) bool { return states[id] != Completed })
-		if !blocked && len(step.Start) < limit {
-			step.Start = append(step.Start, op.ID)
+		if !blocked && len(step.Start) < limit && (!op.Check || !busy) {
+			if step.Start, busy = append(step.Start, op.ID), true; op.Check {
+				limit = 0
+			}
 		}
 	}
 	return step

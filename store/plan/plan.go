@@ -18,7 +18,7 @@ const MaxOps = 200
 const Schema = `{"type":"object","required":["ops"],"properties":{"ops":{"type":"array","items":{"type":"object",` +
 	`"required":["id","task"],"properties":{"id":{"type":"string"},"task":{"type":"string"},` +
 	`"depends_on":{"type":"array","items":{"type":"string"}},"inherit_context":{"type":"boolean"},` +
-	`"tool":{"type":["string","null"]}}}}}}`
+	`"check":{"type":"boolean"},"tool":{"type":["string","null"]}}}}}}`
 
 var idPattern = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]{0,63}$`)
 
@@ -31,6 +31,8 @@ type Op struct {
 	InheritContext bool `json:"inherit_context"`
 	// Tool is empty for the flow's own tool.
 	Tool string `json:"tool,omitempty"`
+	// Check has the run's check follow the op, which then has the workspace to itself. It is only a switch, since no plan may supply a command.
+	Check bool `json:"check,omitempty"`
 	// Schema, if set, is a JSON Schema that the op's answer must satisfy.
 	Schema json.RawMessage `json:"schema,omitempty"`
 }

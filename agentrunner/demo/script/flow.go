@@ -13,16 +13,23 @@ var (
 	goalPattern       = regexp.MustCompile(`(?ms)^<goal>\n(.*?)\n</goal>$`)
 	limitPattern      = regexp.MustCompile(`at most (\d+) ops?`)
 	resultPattern     = regexp.MustCompile(`(?s)<result op="([^"]*)">(.*?)</result>`)
+	addedPattern      = regexp.MustCompile(`<diff path=(".*") status=.*\n(?:[^<].*\n)*?(\d+) \+`)
 	correctionPattern = regexp.MustCompile(`(?m)^correction: (.*)$`)
 )
 
-// flowAnswer answers the prompts that a flow composes, known by their first line.
-func flowAnswer(firstLine, context string, past History) (string, bool) {
-	switch firstLine {
+// flowAnswer answers the prompts that a flow or a review composes, known by their first line.
+func flowAnswer(lines []string, context string, past History) (string, bool) {
+	lines = slices.DeleteFunc(slices.Clone(lines), func(line string) bool { return line == "" })
+	if len(lines) == 0 {
+		return "", false
+	}
+	switch strings.TrimSpace(lines[0]) {
 	case "Plan this work as a graph of ops.":
 		return plan(context), true
 	case "Correct your last answer.":
 		return correction(past), true
+	case "Review these changes.":
+		return review(context), len(lines) == 1
 	case "Merge these results into one answer.":
 		return synthesis(context), true
 	}
@@ -67,6 +74,19 @@ func correction(past History) string {
 		}
 	}
 	return past.Answer
+}
+
+// review has one finding for each file, on its first new line.
+func review(context string) string {
+	findings := []json.RawMessage{}
+	for _, match := range addedPattern.FindAllStringSubmatch(context, -1) {
+		if path, err := strconv.Unquote(match[1]); err == nil {
+			name, _ := json.Marshal(path)
+			findings = append(findings, fmt.Appendf(nil, `{"path":%s,"line":%s,"text":"A scripted finding: is this line tested?"}`, name, match[2]))
+		}
+	}
+	list, _ := json.Marshal(findings)
+	return `{"summary":"A scripted review, which remarks on each file's first new line.","findings":` + string(list) + "}"
 }
 
 func synthesis(context string) string {

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"operator/store/transcript"
 )
 
 const planner = "Plan this work as a graph of ops.\n--- context ---\n"
@@ -27,6 +29,10 @@ var cases = []struct {
 		{Kind: Stamp, Count: 5, Interval: 20 * time.Millisecond}, {Kind: Fail, Text: "no"},
 	}},
 	{prompt: "Reply with exactly: x\n--- context ---\nrun: ls", want: reply("x")},
+	{prompt: "Reply with exactly: x\n\n<project-instructions>\nrun: ls\n</project-instructions>", want: reply("x")},
+	{prompt: "Reply with exactly: x\n--- fix ---\nrun: ls", want: reply("x")},
+	{prompt: fixRound, past: History{Prompts: []string{"run: ls\n--- fix ---\nReply with exactly: x", fixRound}}, want: reply("x")},
+	{prompt: transcript.CutShort + "\n\nrun: ls\n--- rest ---\nReply with exactly: x", want: reply("x")},
 	{prompt: "history", past: History{Prompts: []string{"a\nb", "c"}}, want: reply("Earlier prompts:\n\n1. a\n   b\n2. c")},
 	{prompt: planner + "<goal>\n{not a plan\n</goal>", want: reply("{not a plan")},
 	{prompt: "Correct your last answer.", past: History{Prompts: []string{"a"}, Answer: "same"}, want: reply("same")},

@@ -24,6 +24,9 @@ const (
 	Terminal   = "terminal"
 )
 
+// Kill, written to the runner's pipe, ends the descendants with no SIGTERM first.
+const Kill = "k"
+
 // The descriptors that follow standard error. The second is optional.
 const (
 	runnerPipe = 3
@@ -39,10 +42,8 @@ const (
 	cannotRun = 126
 )
 
-func init() { TakeOver() }
-
-// TakeOver supervises and exits if this process was started as a supervisor.
-func TakeOver() {
+// init supervises and exits if this process was started as a supervisor.
+func init() {
 	if len(os.Args) > 3 && os.Args[1] == Subcommand {
 		// Unlike os.Exit, this skips the race detector's one-second pause.
 		syscall.Exit(supervise(os.Args[2] == Terminal, os.Args[3:]))
@@ -66,10 +67,10 @@ func supervise(terminal bool, argv []string) int {
 	// Writing to a command that has closed its input must fail, not block.
 	os.Stdin.Close()
 
-	runnerGone := make(chan struct{})
+	runnerGone := make(chan bool, 1)
 	go func() {
-		_, _ = os.NewFile(runnerPipe, "runner").Read(make([]byte, 1))
-		close(runnerGone)
+		n, _ := os.NewFile(runnerPipe, "runner").Read(make([]byte, len(Kill)))
+		runnerGone <- n > 0
 	}()
 
 	t := newTree(pid, adopts)
@@ -83,7 +84,10 @@ func supervise(terminal bool, argv []string) int {
 			t.members()
 			continue
 		case <-t.exited:
-		case <-runnerGone:
+		case kill := <-runnerGone:
+			if kill {
+				t.kill()
+			}
 		case <-stop:
 		}
 		t.end()

@@ -103,9 +103,12 @@ func (t *tree) end() {
 	}
 	// A stopped process handles SIGTERM only once it continues.
 	t.signal(syscall.SIGTERM, syscall.SIGCONT)
-	if t.goneWithin(termGrace) {
-		return
+	if !t.goneWithin(termGrace) {
+		t.kill()
 	}
+}
+
+func (t *tree) kill() {
 	// A process can fork between the listing and the signal, hence the loop.
 	for start := time.Now(); time.Since(start) < killLimit; {
 		t.signal(syscall.SIGKILL)

@@ -1,0 +1,299 @@
+package workspace
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"operator/agentrunner/sandbox"
+	"operator/agentrunner/workspace/points"
+	"operator/agentrunner/workspace/worktree"
+	"operator/store"
+	"operator/store/transcript"
+)
+
+// maxListed bounds the files that a plan names.
+const maxListed = 1000
+
+// Rewind is the machine's store.Rewinder. It carries a stored rewind out from wherever that got to.
+func (ws Worktrees) Rewind(ctx context.Context, r store.Rewind) (plan store.RewindPlan, err error) {
+	state, err := ws.store.RunState(ctx, r.RunID)
+	if err != nil {
+		return plan, err
+	}
+	if r.ID != "" && r.Restore != store.RestoreFiles {
+		if err := ws.store.CloseSessions(ctx, r.RunID, "the conversation is being rewound"); err != nil {
+			return plan, err
+		}
+	}
+	err = ws.withFiles(ctx, r.RunID, state.Worktree, func(f files) (err error) {
+		if r.ID == "" {
+			way, err := f.findWay(ctx, state, r)
+			plan = way.plan()
+			return err
+		}
+		if r, err = ws.store.StoredRewind(ctx, r.ID); err != nil {
+			return err
+		}
+		if r.Pending {
+			var said string
+			if r.Restore != store.RestoreConversation {
+				plan, said, err = f.rewind(ctx, state, r)
+			}
+			if ctx.Err() != nil || store.Passing(err) {
+				return cmp.Or(ctx.Err(), err)
+			} else if err != nil {
+				r.Problem = err.Error()
+			}
+			if err := ws.store.SettleRewind(ctx, r, said, r.Problem); err != nil {
+				return err
+			}
+		}
+		if r.Problem != "" {
+			return store.Refuse(store.Conflict, "%s", r.Problem)
+		}
+		return nil
+	})
+	return plan, err
+}
+
+// FinishRewinds is for a runner that takes no jobs, whose turns would wait behind a rewind that a crash cut short.
+func (ws Worktrees) FinishRewinds(ctx context.Context) {
+	pending, err := ws.store.PendingRewinds(ctx, ws.machine.Name)
+	store.Report(ctx, "look for rewinds", err)
+	for _, r := range pending {
+		_, err := ws.Rewind(ctx, r)
+		store.Report(ctx, "finish a rewind", err)
+	}
+}
+
+// rewind stores the point that undoes it before it touches a file.
+func (f files) rewind(ctx context.Context, state store.RunState, r store.Rewind) (plan store.RewindPlan, said string, err error) {
+	way, err := f.findWay(ctx, state, r)
+	if err != nil {
+		return plan, "", err
+	}
+	if err := f.save(ctx, way.undo); err != nil {
+		return plan, "", err
+	}
+	if err := f.restore(ctx, f.points, r.Root, r.Root, way.steps); err != nil {
+		return plan, "", fmt.Errorf("the rewind stopped part of the way: %w", err)
+	}
+	dir := state.Run.Dir
+	if f.worktree != nil {
+		dir = worktree.Tree(f.worktree.Tree).Dir()
+	}
+	store.Report(ctx, "keep the working directory", makeWithin(r.Root, dir))
+	store.Report(ctx, "record changes", f.noting(ctx, f.after(ctx, way.undo)))
+	var left []string
+	for _, step := range way.steps {
+		if step.Left != "" {
+			left = append(left, step.Path)
+		}
+	}
+	if left != nil {
+		said = " Left alone: " + transcript.Headline(strings.Join(left, ", "), 300) + "."
+	}
+	return way.plan(), said, nil
+}
+
+// restore writes into root what was captured in the workspace at source.
+func (f files) restore(ctx context.Context, from points.Store, source, root string, steps []points.Step) error {
+	write := func() error { return from.Restore(ctx, root, steps) }
+	if sandbox.Worked(f.stateDir, source) {
+		return sandbox.Watch(ctx, f.stateDir, root, write)
+	}
+	return write()
+}
+
+// makeWithin makes a folder, and follows no link out of top.
+func makeWithin(top, dir string) error {
+	root, err := os.OpenRoot(top)
+	if err != nil {
+		return err
+	}
+	defer root.Close()
+	name, _ := filepath.Rel(top, dir)
+	return root.MkdirAll(name, 0o777)
+}
+
+// way leads from the files as they are to those that a rewind asks for.
+type way struct {
+	steps []points.Step
+	// foreign are the paths that changed outside the run's turns.
+	foreign map[string]bool
+	undo    store.RestorePoint
+}
+
+func (w way) plan() (plan store.RewindPlan) {
+	digest := sha256.New()
+	rank := func(step points.Step) int {
+		if step.Left != "" {
+			return 2
+		} else if w.foreign[step.Path] {
+			return 0
+		}
+		return 1
+	}
+	for _, step := range slices.SortedStableFunc(slices.Values(w.steps), func(a, b points.Step) int { return rank(a) - rank(b) }) {
+		if step.Left == "" {
+			plan.Changing++
+			fmt.Fprintln(digest, step)
+		}
+		if len(plan.Files) == maxListed {
+			plan.More++
+		} else {
+			plan.Files = append(plan.Files, store.RewindFile{Path: step.Path, Action: step.Action(), Why: step.Left, Foreign: rank(step) == 0})
+		}
+	}
+	plan.Digest = fmt.Sprintf("%x", digest.Sum(nil)[:12])
+	return plan
+}
+
+// findWay has read all that its steps write, so that a damaged restore point changes nothing.
+func (f files) findWay(ctx context.Context, state store.RunState, r store.Rewind) (w way, err error) {
+	taken, err := f.store.RestorePoints(ctx, f.runID)
+	if err != nil {
+		return w, err
+	}
+	now, err := f.capture(ctx, r.Root)
+	if errors.Is(err, worktree.ErrGone) {
+		return w, store.Refuse(store.Conflict, "Nothing was changed, because the worktree's folder is gone. %s", WayBack)
+	} else if err != nil {
+		return w, store.Refuse(store.Conflict, "Nothing was changed, because the files as they are now could not be saved first: %v.", err)
+	}
+	undo := store.RestorePoint{ID: r.ID, RunID: f.runID, Root: r.Root, Before: now.ID, Head: now.Head}
+	if last := len(taken) - 1; last >= 0 && taken[last].ID == r.ID { // a crash cut it short
+		undo, taken = taken[last], taken[:last]
+	}
+	if r.Path != "" {
+		w.steps, err = f.revert(ctx, now.ID, r.Path)
+	} else if from := slices.IndexFunc(taken, func(p store.RestorePoint) bool { return p.ID == r.Target }); from >= 0 {
+		w, err = f.wayBack(ctx, state, taken[from:], now.ID)
+	}
+	if err == nil {
+		err = f.spareUnsaved(ctx, w.steps, undo.Before, now.ID)
+	}
+	if err == nil {
+		err = f.points.Check(ctx, w.steps)
+	}
+	if err != nil && store.CodeOf(err) != store.NotFound && !store.Passing(err) {
+		err = store.Refuse(store.Conflict, "The restore point cannot be read, so nothing was changed: %v.", err)
+	}
+	w.undo = undo
+	return w, err
+}
+
+// spareUnsaved leaves the files that were changed after the point that would undo the steps.
+func (f files) spareUnsaved(ctx context.Context, steps []points.Step, undo, now string) error {
+	since, err := f.points.Steps(ctx, undo, now)
+	for i, step := range steps {
+		if _, changed := since[step.Path]; changed {
+			steps[i].Left = "it was changed during the rewind"
+		}
+	}
+	return err
+}
+
+// wayBack takes back what the run did from the first of some points on, and no more.
+func (f files) wayBack(ctx context.Context, state store.RunState, taken []store.RestorePoint, now string) (w way, err error) {
+	taken = slices.DeleteFunc(taken, func(p store.RestorePoint) bool { return p.Before == "" })
+	own := map[string]bool{}
+	w.foreign = map[string]bool{}
+	mark := func(paths map[string]bool, from, to string) error {
+		steps, err := f.points.Steps(ctx, from, to)
+		for path := range steps {
+			paths[path] = true
+		}
+		return err
+	}
+	turns, err := f.store.Turns(ctx, f.runID)
+	if err != nil {
+		return w, err
+	}
+	for i, p := range taken {
+		if slices.ContainsFunc(turns, func(t store.Turn) bool {
+			return t.ID == p.ID && (t.Cause == transcript.CauseRunnerDied || t.Cause == transcript.CauseRunnerSilent)
+		}) {
+			p.After = "" // it was read at some later time
+		}
+		next := now
+		if i+1 < len(taken) {
+			next = taken[i+1].Before
+		}
+		// Where a crash hid a turn's end, its changes cannot be told from others', and count as both.
+		if err := cmp.Or(mark(own, p.Before, cmp.Or(p.After, next)), mark(w.foreign, cmp.Or(p.After, p.Before), next)); err != nil {
+			return w, err
+		}
+	}
+	if w.steps, err = f.points.Plan(ctx, now, taken[0].Before); err != nil {
+		return w, err
+	}
+	for i, step := range w.steps {
+		switch path := filepath.Join(taken[0].Root, step.Path); {
+		case step.Left != "":
+		case !own[step.Path]:
+			w.steps[i].Left = "only someone else changed it"
+		case f.worktree == nil && !strings.HasPrefix(path, state.Run.Dir+"/") && strings.HasPrefix(state.Run.Dir, taken[0].Root+"/") && !slices.Contains(state.Files, path):
+			w.steps[i].Left = "it is outside the run's folder"
+		}
+	}
+	return w, nil
+}
+
+// revert returns the steps that take one file out of the run's changes, under both its names if it was renamed.
+func (f files) revert(ctx context.Context, now, path string) (steps []points.Step, err error) {
+	set, err := f.store.ChangeSet(ctx, f.runID, store.ChangesInAll)
+	i := slices.IndexFunc(set.Files, func(c store.Change) bool { return c.Path == path })
+	if err != nil || i < 0 {
+		return nil, cmp.Or(err, store.Refuse(store.NotFound, "%q is not among this run's changes.", path))
+	}
+	old := set.Old
+	if old == "" && f.worktree != nil { // an earlier release read the changes
+		old = f.worktree.Base
+	}
+	all, err := f.points.Plan(ctx, now, old)
+	for _, step := range all {
+		if step.Path != path && step.Path != set.Files[i].OldPath {
+			continue
+		}
+		if f.worktree != nil && step.Left == "" {
+			step.To, err = f.points.Rewritten(ctx, step.To, func() (string, error) { return worktree.Tree(f.worktree.Tree).CheckedOut(ctx, old, step.Path) })
+		}
+		if err != nil {
+			return nil, err
+		}
+		steps = append(steps, step)
+	}
+	return steps, err
+}
+
+// Inherit gives the worktree of a forked run the files of the turn that it was forked from, once.
+func (ws Worktrees) Inherit(ctx context.Context, runID string, w *store.Worktree) error {
+	return ws.store.Inherit(ctx, runID, func(from store.Inheritance) error {
+		err := ws.withFiles(ctx, runID, w, func(f files) error {
+			now, err := f.capture(ctx, w.Path)
+			if err != nil {
+				return err
+			}
+			both := f.points.Borrowing(points.Of(ws.machine.StateDir, from.SourceID))
+			changed, changedErr := both.Steps(ctx, w.Base, from.Point)
+			steps, err := both.Plan(ctx, now.ID, from.Point)
+			steps = slices.DeleteFunc(steps, func(step points.Step) bool { return changed[step.Path].Path == "" })
+			if err = cmp.Or(changedErr, err, both.Check(ctx, steps)); err != nil {
+				return err
+			}
+			return f.restore(ctx, both, from.Root, w.Path, steps)
+		})
+		if err != nil {
+			return fmt.Errorf("cannot give the worktree the files of %s: %w", from.SourceID, err)
+		}
+		return nil
+	})
+}

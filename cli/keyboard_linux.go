@@ -1,6 +1,0 @@
-package cli
-
-import "golang.org/x/sys/unix"
-
-// discard drops whatever has been typed and not read.
-func (k *keyboard) discard() { _ = unix.IoctlSetInt(k.fd, unix.TCFLSH, unix.TCIFLUSH) }

@@ -1,0 +1,6 @@
+package term
+
+import "golang.org/x/sys/unix"
+
+// Discard drops whatever has been typed and not read.
+func (k *Keyboard) Discard() { _ = unix.IoctlSetInt(k.fd, unix.TCFLSH, unix.TCIFLUSH) }
