@@ -152,7 +152,7 @@ type Try struct{ RunID, Tool, Machine string }
 func (s *Store) TryNow(ctx context.Context, try Try) (tried []AccountHold, err error) {
 	err = s.change(ctx, func(tx *txn) error {
 		if try.RunID != "" {
-			if _, err := tx.run1(try.RunID, ""); err != nil {
+			if _, err := tx.run1(try.RunID); err != nil {
 				return err
 			}
 		}

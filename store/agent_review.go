@@ -45,7 +45,7 @@ func (s *Store) StartReview(ctx context.Context, n NewReview, prepare Preparer) 
 	var set ChangeSet
 	var task string
 	if err := s.view(ctx, func(tx *txn) (err error) {
-		if author, err = tx.run1(n.RunID, ""); err != nil {
+		if author, err = tx.run1(n.RunID); err != nil {
 			return err
 		}
 		tx.get(&task, `SELECT coalesce((SELECT goal FROM flows WHERE run_id = $1), prompt) FROM turns WHERE run_id = $1 ORDER BY created_at LIMIT 1`, author.ID)
@@ -123,9 +123,13 @@ func prepareReview(ctx context.Context, n NewRun, confined bool, prepare Prepare
 }
 
 // AgentReviews returns the reviews of a run, oldest first.
-func (s *Store) AgentReviews(ctx context.Context, runID string) ([]AgentReview, error) {
-	return list[AgentReview](ctx, s, `SELECT `+runColumns+`, v.summary, v.findings FROM runs r JOIN agent_reviews v ON v.run_id = r.id
-		WHERE r.review_of <> '' AND r.review_of = $1 ORDER BY r.created_at`, runID)
+func (s *Store) AgentReviews(ctx context.Context, runID string) (reviews []AgentReview, err error) {
+	err = s.direct(ctx, func(tx *txn) error {
+		reviews = allRuns[AgentReview](tx, `SELECT `+runColumns+`, v.summary, v.findings FROM runs r JOIN agent_reviews v ON v.run_id = r.id
+			WHERE r.review_of <> '' AND r.review_of = $1 ORDER BY r.created_at`, runID)
+		return nil
+	})
+	return reviews, err
 }
 
 // followReview keeps the author's pages current, and has the copy removed once its review has ended.

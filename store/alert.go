@@ -131,7 +131,7 @@ func (tx *txn) alertRequest(run Run, req Request) {
 
 // alertEnd tells how a run ended that has just been settled. A person who stopped it knows.
 func (tx *txn) alertEnd(runID string) {
-	run, _ := tx.run1(runID, "")
+	run, _ := tx.run1(runID)
 	var last Turn
 	tx.get(&last, `SELECT id, role, status, cause, reason, left(btrim(result, E' \n'), 2000) AS result FROM turns
 		WHERE run_id = $1 AND ended_at IS NOT NULL AND NOT waiting ORDER BY ended_at DESC LIMIT 1`, runID)

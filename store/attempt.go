@@ -100,7 +100,7 @@ func (s *Store) Attempts(ctx context.Context, runID string) (attempts Attempts, 
 const ofTask = `r.attempt_of <> '' AND r.attempt_of = coalesce((SELECT attempt_of FROM runs WHERE id = $1), $1) ORDER BY r.attempt`
 
 func (tx *txn) attempts(runID string) (attempts Attempts, err error) {
-	for _, run := range all[Run](tx, `SELECT `+runColumns+` FROM runs r WHERE `+ofTask, clean(runID)) {
+	for _, run := range allRuns[Run](tx, `SELECT `+runColumns+` FROM runs r WHERE `+ofTask, clean(runID)) {
 		a := Attempt{Run: run, Worktree: tx.worktree(run.ID), Check: tx.lastCheck(run.ID)}
 		tx.get(&a, `SELECT (coalesce(extract(epoch FROM sum(upper(span) - lower(span))), 0) * 1e9)::bigint AS duration,
 				coalesce((SELECT CASE WHEN length(result) > $2 THEN left(result, $2) || '…' ELSE result END
@@ -113,7 +113,7 @@ func (tx *txn) attempts(runID string) (attempts Attempts, err error) {
 		attempts = append(attempts, a)
 	}
 	if attempts == nil {
-		_, err = tx.run1(runID, "")
+		_, err = tx.run1(runID)
 		return nil, cmp.Or(err, Refuse(NotFound, "This run is not one of several attempts."))
 	}
 	slices.SortStableFunc(attempts, func(a, b Attempt) int { return a.rank() - b.rank() })

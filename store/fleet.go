@@ -49,7 +49,7 @@ func (s *Store) Fleet(ctx context.Context, f Filter) (fleet Fleet, err error) {
 }
 
 func (tx *txn) rows(where condition, limit int) []Row {
-	return all[Row](tx, selectRows+`runs r WHERE `+where.sql+firstRuns(limit), where.args...)
+	return allRuns[Row](tx, selectRows+`runs r WHERE `+where.sql+firstRuns(limit), where.args...)
 }
 
 const (

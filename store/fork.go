@@ -50,7 +50,7 @@ func (s *Store) ForkToWorktree(ctx context.Context, turnID string, n NewTurn, pr
 	var point RestorePoint
 	var later []string
 	if err := s.view(ctx, func(tx *txn) (err error) {
-		run, err = tx.run1(n.RunID, "")
+		run, err = tx.run1(n.RunID)
 		from, fromErr := tx.forkPoint(run.ID, turnID)
 		if err = cmp.Or(err, fromErr); err != nil {
 			return err

@@ -208,7 +208,7 @@ func (m *Morning) noteNews(at time.Time) {
 }
 
 func (tx *txn) morningRuns(ids []string, standing Standing, since time.Time) []MorningRun {
-	runs := all[MorningRun](tx, `SELECT `+runColumns+`, r.updated_at > $2 AS new, coalesce(`+mayMerge+` AND (w.problem = '' OR w.obstacle <> 'conflict'), false) AS mergeable,
+	runs := allRuns[MorningRun](tx, `SELECT `+runColumns+`, r.updated_at > $2 AS new, coalesce(`+mayMerge+` AND (w.problem = '' OR w.obstacle <> 'conflict'), false) AS mergeable,
 			coalesce(c.tree, '') AS tree, coalesce(w.target, '') AS target, coalesce(c.count, 0) AS files,
 			coalesce(w.state, '') AS tree_state, coalesce(w.empty, false) AS empty, `+setAsideFor+` AS set_aside_for, coalesce(c.problem, '') AS unreadable,
 			coalesce(w.problem <> '' AND w.obstacle <> '', false) AS obstructed, `+hasRival+` AS rivalled, `+hasPull+` AS pulled,

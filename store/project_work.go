@@ -47,7 +47,7 @@ func (s *Store) ProjectWork(ctx context.Context, id string) (w ProjectWork, err 
 		tx.get(&w.RunCount, `SELECT count(*) FROM runs r WHERE `+where.sql, where.args...)
 
 		const open = ` FROM worktrees w JOIN runs r ON r.id = w.run_id WHERE w.state NOT IN ('merged', 'discarded') AND r.project_id = $1`
-		w.Worktrees = all[OpenWorktree](tx, `SELECT `+runColumns+`, w.git_branch`+open+` ORDER BY r.created_at DESC LIMIT $2`, w.ID, shownWorktrees)
+		w.Worktrees = allRuns[OpenWorktree](tx, `SELECT `+runColumns+`, w.git_branch`+open+` ORDER BY r.created_at DESC LIMIT $2`, w.ID, shownWorktrees)
 		tx.get(&w.WorktreeCount, `SELECT count(*)`+open, w.ID)
 
 		if w.Host == "" {

@@ -113,7 +113,7 @@ func (tx *txn) pushIfChosen(runID string) {
 	}
 	var last transcript.Role
 	if tx.get(&last, `SELECT role FROM turns WHERE run_id = $1 AND ended_at IS NOT NULL AND NOT waiting ORDER BY ended_at DESC LIMIT 1`, runID) && last != transcript.RoleCheck {
-		run, _ := tx.run1(runID, "")
+		run, _ := tx.run1(runID)
 		_, _ = tx.askPull(run, PullAsk{Standing: true}) // it is refused only where there is nothing to push
 	}
 }

@@ -23,7 +23,7 @@ const maxWider = 512 << 10
 // RunsInReview returns the newest runs, tickets aside, whose worktrees await review, and how many there are.
 func (s *Store) RunsInReview(ctx context.Context, limit int) (rows []Row, count int, err error) {
 	err = s.view(ctx, func(tx *txn) error {
-		rows = all[Row](tx, selectRows+`runs r WHERE `+runsInReview+firstRuns(limit))
+		rows = allRuns[Row](tx, selectRows+`runs r WHERE `+runsInReview+firstRuns(limit))
 		tx.get(&count, `SELECT count(*) FROM runs r WHERE `+runsInReview)
 		return nil
 	})
@@ -118,7 +118,7 @@ type FileRef struct {
 }
 
 func (tx *txn) reviewFile(ref FileRef) (r ChangeReview, f ReviewFile, err error) {
-	if _, err = tx.run1(ref.RunID, ""); err == nil {
+	if _, err = tx.run1(ref.RunID); err == nil {
 		r, err = tx.review(ref.RunID, ref.Scope)
 	}
 	if err == nil {

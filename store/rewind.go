@@ -80,7 +80,7 @@ func (s *Store) PlanRewind(ctx context.Context, r Rewind, here Rewinder) (plan R
 	var turns int
 	var shared bool
 	if err := s.view(ctx, func(tx *txn) (err error) {
-		if run, err = tx.run1(r.RunID, ""); err != nil {
+		if run, err = tx.run1(r.RunID); err != nil {
 			return err
 		}
 		if err := tx.checkRewind(run, &r); err != nil {
@@ -228,7 +228,7 @@ func (s *Store) Resend(ctx context.Context, r Rewind, n NewTurn, here Rewinder) 
 		return Submission{}, err
 	}
 	if err := s.view(ctx, func(tx *txn) error {
-		run, runErr := tx.run1(r.RunID, "")
+		run, runErr := tx.run1(r.RunID)
 		turn, err := tx.turnOf(run.ID, r.Target)
 		if err = cmp.Or(runErr, err); err != nil {
 			return err

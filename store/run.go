@@ -86,10 +86,8 @@ func (r Run) WentWithoutGrant() bool {
 // unpriced selects the turns that ran and reported no cost.
 const unpriced = `cost_usd IS NULL AND started_at IS NOT NULL AND ended_at IS NOT NULL AND role <> 'check'`
 
-// runColumns selects a Run from runs r.
-const runColumns = runFacts + `, ` + waitColumns
-
-const runFacts = `r.id, r.kind, r.title, r.status, r.cause, r.activity, r.tool, r.model, r.dir, r.host, r.machine, r.project_id, r.person,
+// runColumns selects a Run from runs r, for allRuns.
+const runColumns = `r.id, r.kind, r.title, r.status, r.cause, r.reason, r.activity, r.tool, r.model, r.dir, r.host, r.machine, r.project_id, r.person,
 	r.permissions, r.show_name, r.save_dir, r.dock, r.unattended, r.archived, r.unread, r.background, r.pruned, r.last_seq,
 	r.input_tokens, r.output_tokens, r.cost_usd, r.created_at, r.updated_at,
 	r.terms, coalesce(r.terms::json->>'check', '') AS check_command, r.file_check, r.check_result,
@@ -100,7 +98,7 @@ const runFacts = `r.id, r.kind, r.title, r.status, r.cause, r.activity, r.tool, 
 // Run returns one run.
 func (s *Store) Run(ctx context.Context, id string) (run Run, err error) {
 	err = s.direct(ctx, func(tx *txn) error {
-		run, err = tx.run1(id, "")
+		run, err = tx.run1(id)
 		return err
 	})
 	return run, err
@@ -108,22 +106,43 @@ func (s *Store) Run(ctx context.Context, id string) (run Run, err error) {
 
 // lockRun leaves out what a queued run waits for.
 func (tx *txn) lockRun(id string) (Run, error) {
-	run, err := tx.run1(id, "FOR UPDATE OF r")
+	run, err := tx.runRow(id, "FOR UPDATE OF r")
 	if err == nil {
 		tx.locked(run.ID)
 	}
 	return run, cmp.Or(err, tx.err)
 }
 
-func (tx *txn) run1(id, lock string) (run Run, err error) {
-	columns := runColumns
-	if lock != "" {
-		columns = runFacts + `, r.reason`
-	}
-	if !tx.get(&run, `SELECT `+columns+` FROM runs r WHERE r.id = $1 `+lock, clean(id)) {
+func (tx *txn) run1(id string) (Run, error) {
+	run, err := tx.runRow(id, "")
+	tx.explainWaits(&run)
+	return run, err
+}
+
+func (tx *txn) runRow(id, lock string) (run Run, err error) {
+	if !tx.get(&run, `SELECT `+runColumns+` FROM runs r WHERE r.id = $1 `+lock, clean(id)) {
 		return run, Refuse(NotFound, "There is no run %q.", id)
 	}
 	return run, nil
+}
+
+// withRun points to a Run, or to a type that embeds one.
+type withRun[T any] interface {
+	*T
+	itsRun() *Run
+}
+
+func (r *Run) itsRun() *Run { return r }
+
+// allRuns is all for a query of runColumns.
+func allRuns[T any, P withRun[T]](tx *txn, query string, args ...any) []T {
+	rows := all[T](tx, query, args...)
+	runs := make([]*Run, len(rows))
+	for i := range rows {
+		runs[i] = P(&rows[i]).itsRun()
+	}
+	tx.explainWaits(runs...)
+	return rows
 }
 
 // changeRun runs fn with the run's row locked, then derives its status anew.

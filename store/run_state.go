@@ -57,7 +57,7 @@ func (s *Store) RunState(ctx context.Context, id string) (state RunState, err er
 }
 
 func (tx *txn) runState(id string) (RunState, error) {
-	run, err := tx.run1(id, "")
+	run, err := tx.run1(id)
 	if err != nil {
 		return RunState{}, err
 	}

@@ -56,7 +56,7 @@ func (tx *txn) search(where condition, query string, limit int) []Row {
 	}
 	const candidates = `SELECT r.id, r.words, r.urgency, r.updated_at FROM runs r WHERE `
 	first := func(from string) []Row {
-		return all[Row](tx, selectRows+`runs r WHERE r.id = ANY(ARRAY(SELECT r.id FROM `+from+`))`+fleetOrder, where.args...)
+		return allRuns[Row](tx, selectRows+`runs r WHERE r.id = ANY(ARRAY(SELECT r.id FROM `+from+`))`+fleetOrder, where.args...)
 	}
 	rows := first(`(` + candidates + where.sql + firstRuns(limit*walkedRuns) + `) r` + matching(params))
 	if len(rows) < limit {

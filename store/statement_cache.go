@@ -55,7 +55,7 @@ func (p preparing) Connect(ctx context.Context) (driver.Conn, error) {
 }
 
 func (c *preparingConn) ExecContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Result, error) {
-	if ctx.Value(unpreparedKey{}) != nil || len(args) == 0 {
+	if ctx.Value(unpreparedKey{}) != nil || len(args) == 0 { // without arguments it may be several statements
 		return c.pqConn.ExecContext(ctx, query, args)
 	}
 	stmt, err := c.prepared(ctx, query)
@@ -66,7 +66,7 @@ func (c *preparingConn) ExecContext(ctx context.Context, query string, args []dr
 }
 
 func (c *preparingConn) QueryContext(ctx context.Context, query string, args []driver.NamedValue) (driver.Rows, error) {
-	if ctx.Value(unpreparedKey{}) != nil || len(args) == 0 {
+	if ctx.Value(unpreparedKey{}) != nil {
 		return c.pqConn.QueryContext(ctx, query, args)
 	}
 	stmt, err := c.prepared(ctx, query)

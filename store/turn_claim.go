@@ -35,18 +35,26 @@ const withSlots = `WITH taken AS (SELECT count(*) FILTER (WHERE r.dock) AS dock,
 	FROM turns t, LATERAL (SELECT dock FROM runs WHERE id = t.run_id AND machine = $2 OFFSET 0) r
 	WHERE t.ended_at IS NULL AND t.status IN ('running', 'awaiting_input') AND (NOT t.parked OR t.recalled_at IS NOT NULL)) `
 
-// worthLooking spares a busy machine the walk along its queue, unless a turn there may need none of the fleet's slots.
-const worthLooking = withSlots + `SELECT FROM taken, runners me WHERE me.id = $1 AND (taken.fleet < me.capacity
+// worthLooking has a row if the queue is worth walking, which says for what. On a busy machine it is not, unless a turn there
+// may need none of the fleet's slots.
+const worthLooking = withSlots + `SELECT EXISTS (SELECT FROM merges WHERE machine = $2 AND NOT ended) AS checks,
+		EXISTS (SELECT FROM turns WHERE ` + isNext + ` AND ` + isBegun + `) AS begun
+	FROM taken, runners me WHERE me.id = $1 AND EXISTS (SELECT FROM turns WHERE ` + isNext + `) AND (taken.fleet < me.capacity
 	OR EXISTS (SELECT FROM runs WHERE dock AND NOT archived AND urgency > 0)
 	OR EXISTS (SELECT FROM runs WHERE tool = ANY($3) AND NOT archived AND urgency > 0)
 	OR EXISTS (SELECT FROM runs WHERE kind IN ('flow', 'play', 'show-play') AND NOT archived AND urgency > 0))`
+
+const (
+	isNext  = `ended_at IS NULL AND status = 'queued' AND NOT waiting`
+	isBegun = `(fix_round > 0 OR continues <> '' OR correction)`
+)
 
 // The queries for the next turn. A Merge all's check goes first, since a person waits for it and the runs behind it do too.
 // Then work that has begun is finished before other work is begun. A turn that its account has refused
 // twice in a row takes its place in the queue: the fault may lie with its own model or key, and then it must not be every probe.
 var (
 	nextCheck = oldestOf(`id = ANY(ARRAY(SELECT turn_id FROM merges WHERE machine = $2 AND NOT ended))`)
-	nextBegun = oldestOf(`(fix_round > 0 OR continues <> '' OR correction) AND NOT EXISTS (
+	nextBegun = oldestOf(isBegun + ` AND NOT EXISTS (
 		SELECT FROM turns again, turns first WHERE again.id = turns.continues AND first.id = again.continues
 			AND again.cause IN ('usage_limit', 'logged_out') AND first.cause = again.cause OFFSET 0)`)
 	nextTurn = oldestOf(`true`)
@@ -56,7 +64,7 @@ var (
 // The OFFSETs make it walk the queue in order and stop at the first, whatever the planner expects of the queue's length.
 func oldestOf(such string) string {
 	return withSlots + `SELECT t.id, t.run_id, t.deferred, over_cap
-	FROM (SELECT * FROM turns WHERE ended_at IS NULL AND status = 'queued' AND NOT waiting AND ` + such + ` ORDER BY created_at OFFSET 0) t, LATERAL (
+	FROM (SELECT * FROM turns WHERE ` + isNext + ` AND ` + such + ` ORDER BY created_at OFFSET 0) t, LATERAL (
 		SELECT over_cap FROM runs r, branches b, runners me,
 			LATERAL (SELECT CASE WHEN r.dock THEN dock ELSE fleet END >= me.capacity AS over_cap FROM taken) slots
 		WHERE r.id = t.run_id AND b.id = t.branch_id AND me.id = $1 AND r.machine = $2 AND NOT me.draining
@@ -93,7 +101,10 @@ func (s *Store) Claim(ctx context.Context, runner Runner, machine Machine) (work
 			Deferred bool `db:"deferred"`
 		}
 		args := []any{runner.ID, runner.Machine, texts(unhealthy)}
-		if !tx.exists(worthLooking, args...) || !tx.get(&next, nextCheck, args...) && !tx.get(&next, nextBegun, args...) && !tx.get(&next, nextTurn, args...) {
+		var may struct{ Checks, Begun bool }
+		found := tx.get(&may, worthLooking, args...) &&
+			(may.Checks && tx.get(&next, nextCheck, args...) || may.Begun && tx.get(&next, nextBegun, args...) || tx.get(&next, nextTurn, args...))
+		if !found {
 			return nil
 		}
 		// The share lock keeps the runner from being declared dead until the claim is visible.

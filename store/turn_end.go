@@ -108,7 +108,7 @@ const overdueInQueue = `ended_at IS NULL AND status = 'queued' AND timeout > 0 A
 
 func (s *Store) timeOutQueued(ctx context.Context, runID string) error {
 	return s.changeRun(ctx, runID, func(tx *txn, run Run) error {
-		shown, _ := tx.run1(runID, "")
+		shown, _ := tx.run1(runID)
 		for _, turn := range all[Turn](tx, selectTurns+`WHERE run_id = $1 AND `+overdueInQueue+` ORDER BY created_at DESC`, runID) {
 			tx.stopTurn(run, turn, Ending{TimedOut, transcript.CauseTimeout,
 				"The turn reached its timeout of " + turn.Timeout.String() + " before it could start. " + shown.Reason})

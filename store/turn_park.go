@@ -82,8 +82,9 @@ func (s *Store) RegainSlot(ctx context.Context, w Work) (regained bool, err erro
 }
 
 // lockClaims makes counting a machine's slots and taking one a single step across processes, or the cap would leak.
+// It also has Postgres keep the plans of what follows, which it would otherwise make anew each time, under the lock.
 func (tx *txn) lockClaims(machine string) {
-	tx.exec(`SELECT pg_advisory_xact_lock(hashtext('operator claim'), hashtext($1))`, machine)
+	tx.exec(`SELECT pg_advisory_xact_lock(hashtext('operator claim'), hashtext($1)), set_config('plan_cache_mode', 'force_generic_plan', true)`, machine)
 }
 
 // unanswered is a sentence on the request that a turn waited on when it was interrupted, or empty.

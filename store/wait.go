@@ -2,6 +2,8 @@ package store
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"operator/store/transcript"
@@ -45,9 +47,22 @@ const fromWait = ` FROM ((SELECT held.* FROM (SELECT * FROM turns WHERE run_id =
 		JOIN branches b ON b.id = t.branch_id, LATERAL (` + heldBack + `) held LIMIT 1)
 	UNION ALL (` + forMachine + `) LIMIT 1) w (cause, reason, until)`
 
-// waitColumns selects the Reason and Wait of a Run from runs r.
-const waitColumns = `CASE WHEN r.status = 'queued' THEN (SELECT w.reason` + fromWait + `) ELSE r.reason END AS reason,
-	CASE WHEN r.status = 'queued' THEN (SELECT to_json(w)::text` + fromWait + `) END AS wait`
+// explainWaits gives each queued run its Wait and Reason. That is a query of its own because it is slow to plan and seldom needed.
+func (tx *txn) explainWaits(runs ...*Run) {
+	queued := map[string]*Run{}
+	for _, run := range runs {
+		if run.Status == Queued {
+			queued[run.ID] = run
+		}
+	}
+	if len(queued) == 0 {
+		return
+	}
+	for _, found := range all[Run](tx, `SELECT r.id, (SELECT to_json(w)::text`+fromWait+`) AS wait FROM runs r WHERE r.id = ANY($1)`,
+		texts(slices.Collect(maps.Keys(queued)))) {
+		queued[found.ID].Wait, queued[found.ID].Reason = found.Wait, found.Wait.Reason
+	}
+}
 
 // waitsChanged wakes the runners, and whoever shows a queued run.
 func (tx *txn) waitsChanged() {
@@ -68,11 +83,15 @@ const flowStalls = `NOT EXISTS (SELECT FROM turns WHERE run_id = f.run_id AND en
 // deferTimeouts keeps the time that turns are held back from counting towards their timeouts, and their flows'.
 func (s *Store) deferTimeouts(ctx context.Context) error {
 	return s.direct(ctx, func(tx *txn) error {
+		if !tx.exists(`SELECT FROM turns WHERE ended_at IS NULL AND status = 'queued' AND timeout > 0 AND NOT deferred
+			UNION ALL SELECT FROM flows WHERE outcome = '' AND deadline > now() UNION ALL SELECT FROM flows WHERE stalled_at IS NOT NULL`) {
+			return nil // which spares most rounds the planning of the rest
+		}
 		tx.exec(`UPDATE turns SET deferred = true WHERE id IN (SELECT id FROM turns t
-			WHERE ended_at IS NULL AND status = $1 AND timeout > 0 AND NOT deferred AND `+isHeldBack+` FOR NO KEY UPDATE SKIP LOCKED)`, Queued)
-		tx.exec(`UPDATE flows f SET stalled_at = now() WHERE outcome = $1 AND deadline > now() AND stalled_at IS NULL AND `+flowStalls, "")
+			WHERE ended_at IS NULL AND status = 'queued' AND timeout > 0 AND NOT deferred AND ` + isHeldBack + ` FOR NO KEY UPDATE SKIP LOCKED)`)
+		tx.exec(`UPDATE flows f SET stalled_at = now() WHERE outcome = '' AND deadline > now() AND stalled_at IS NULL AND ` + flowStalls)
 		tx.exec(`UPDATE flows f SET deadline = deadline + (now() - stalled_at), stalled_at = NULL
-			WHERE stalled_at IS NOT NULL AND NOT (outcome = $1 AND `+flowStalls+`)`, "")
+			WHERE stalled_at IS NOT NULL AND NOT (outcome = '' AND ` + flowStalls + `)`)
 		return nil
 	})
 }

@@ -26,6 +26,7 @@ import (
 var settings = []string{
 	"fsync=off", "synchronous_commit=off", "full_page_writes=off", "autovacuum=off", "wal_level=minimal", "max_wal_senders=0",
 	"max_connections=500", "shared_buffers=128MB", "log_min_error_statement=error",
+	"plan_cache_mode=force_generic_plan", // a test's connections seldom outlive the five trial plans of a statement
 }
 
 // tempDir is read before any test can point TMPDIR elsewhere.
