@@ -21,6 +21,8 @@ type deed struct {
 	wrote bool
 	// guarded are the runs that must still be in the sandbox at the end.
 	guarded []string
+	// by, if set, is whom the trail names in place of the context's actor.
+	by *Actor
 }
 
 // useCase says how a method of Store appears in the trail, and whether it can set anything to work.
@@ -171,6 +173,9 @@ func (tx *txn) conclude() {
 		d.each = []string{d.runID}
 	}
 	a := tx.actor()
+	if d.by != nil {
+		a = *d.by
+	}
 	for _, runID := range d.each {
 		tx.exec(`INSERT INTO actions (id, person, via, via_id, action, run_id, subject) VALUES ($1, $2, $3, $4, $5, $6, left($7, 1000))`,
 			NewID("act"), a.Name, a.Via, a.ViaID, d.action, runID, clean(d.subject))

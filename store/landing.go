@@ -160,6 +160,9 @@ func (s *Store) SetWorktreeBack(ctx context.Context, runID string, why Setback) 
 func (s *Store) WorktreeMerged(ctx context.Context, runID string, l Landed) error {
 	return s.changeRun(ctx, runID, func(tx *txn, _ Run) error {
 		if w := tx.worktree(runID); w != nil && w.State == TreeMerging {
+			if w.Landing.Trial || w.Landing.Exact {
+				tx.creditMergeAll(runID)
+			}
 			tx.markMerged(runID, l)
 		}
 		return nil

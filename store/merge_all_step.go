@@ -134,6 +134,20 @@ func (tx *txn) concludeCheck(run Run, m Merge) error {
 	return nil
 }
 
+// creditMergeAll makes a merge the deed of whoever asked for the run's Merge all, whichever runner or command does the step.
+// The trail knows who that was, since the asking is listed under each run.
+func (tx *txn) creditMergeAll(runID string) {
+	var asker struct {
+		Person string `db:"person"`
+		Via    Via    `db:"via"`
+		ViaID  string `db:"via_id"`
+	}
+	if tx.get(&asker, `SELECT a.person, a.via, a.via_id FROM actions a JOIN merges m ON m.run_id = a.run_id AND NOT m.ended AND a.done_at >= m.created_at
+		WHERE a.run_id = $1 AND a.action = $2 ORDER BY a.done_at LIMIT 1`, runID, useCases["StartMergeAll"].action) {
+		tx.deed = &deed{useCase: useCases["WorktreeMerged"], runID: runID, by: &Actor{Name: asker.Person, Via: asker.Via, ViaID: asker.ViaID}}
+	}
+}
+
 // mergeSetBack takes a refused merge into account, and reports whether the run starts over.
 func (tx *txn) mergeSetBack(runID string, why Setback) (again bool) {
 	m := tx.merging(runID)

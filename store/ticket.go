@@ -171,6 +171,10 @@ func (s *Store) ResyncTickets(ctx context.Context, p Board, visit TicketVisitor)
 func (s *Store) syncTickets(ctx context.Context, p Board, add bool, visit TicketVisitor) error {
 	return s.change(ctx, func(tx *txn) error {
 		changed := tx.exec(`INSERT INTO boards (machine, dir) SELECT $1, $2 WHERE $3 ON CONFLICT DO NOTHING`, p.Machine, p.Dir, add)
+		if changed > 0 {
+			tx.did("put a project on the board")
+			tx.about(p.Dir)
+		}
 		if tx.exec(`SELECT FROM boards WHERE machine = $1 AND dir = $2 FOR UPDATE`, p.Machine, p.Dir) == 0 {
 			return nil
 		}

@@ -12,8 +12,6 @@ import (
 
 func TestTokensAndTheTrail(t *testing.T) {
 	w := world(t)
-	w.Write(".tickets/queue/FIX-a.md", "# Add a file\n\nwrite: a.txt one\n")
-	w.Commit()
 	token := strings.TrimSuffix(w.Run("token", "create", "ci", "--role", "member", "--expires", "30d").Want(0).Stdout, "\n")
 	w.Run("token", "create", "ci").Want(1, "already")
 	w.Run("token", "create", "other", "--role", "admin").Want(2, "viewer, member or owner")
@@ -29,6 +27,11 @@ func TestTokensAndTheTrail(t *testing.T) {
 		equal(t, "the status of "+path, answer.Status, status)
 		return answer
 	}
+
+	// With a ticket in it, the studio would put its folder on the board by itself.
+	post(http.StatusSeeOther, "/tickets/open", "project", w.Project)
+	w.Write(".tickets/queue/FIX-a.md", "# Add a file\n\nwrite: a.txt one\n")
+	w.Commit()
 
 	// A runner launches the ticket and merges it, for whoever asked.
 	post(http.StatusSeeOther, "/tickets/open", "project", w.Project)
@@ -52,6 +55,7 @@ func TestTokensAndTheTrail(t *testing.T) {
 		lines = append([]string{e.Who() + " " + e.Action}, lines...)
 	}
 	equal(t, "the trail", strings.Join(lines, "\n"), `owner (terminal) made a token
+ci (script) put a project on the board
 owner (terminal) set members' sandbox
 owner (terminal) set members' sandbox
 ci (script) launched a ticket
