@@ -30,6 +30,9 @@ func (s *site) playDisk(first store.Survey) (survey *atomic.Pointer[store.Survey
 		at.Checkout = "/project"
 		return store.Completion{Dirs: []string{at.Dir + "rc"}, Place: at}, nil
 	})
+	store.JobFirstLook.Handle(jobs, func(_ context.Context, at store.Place) (store.FirstLook, error) {
+		return store.FirstLook{Place: at, Logins: []store.Login{{Tool: "ready", Asked: true}, {Tool: "out", Asked: true, Problem: "Log in"}}}, nil
+	})
 	ctx, watcher := s.Context(), s.store.Watch(store.TopicJobs)
 	var working sync.WaitGroup
 	s.Cleanup(working.Wait)

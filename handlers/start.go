@@ -14,7 +14,7 @@ func (s *Server) showStart(w http.ResponseWriter, r *http.Request) (err error) {
 		return err
 	}
 	page.FirstLook, err = s.store.FirstLook(r.Context(), page.Choices.Place(page.Query))
-	if store.CodeOf(err) == store.Invalid {
+	if code := store.CodeOf(err); code == store.Invalid || code == store.Forbidden {
 		return s.renderPage(w, r, http.StatusUnprocessableEntity, page.Refused(err.Error()))
 	} else if err != nil {
 		return err

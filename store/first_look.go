@@ -30,10 +30,17 @@ type Login struct {
 	Problem string `json:"problem"`
 }
 
-// FirstLook has a runner look at a place on its own machine.
+// FirstLook has a runner look at a place on its own machine. It refuses one in which the actor may start nothing.
 func (s *Store) FirstLook(ctx context.Context, at Place) (FirstLook, error) {
 	if err := CheckPath("directory", at.Dir); err != nil {
 		return FirstLook{}, err
 	}
-	return JobFirstLook.do(ctx, s, at.Machine, at)
+	look, err := JobFirstLook.do(ctx, s, at.Machine, at)
+	if err != nil {
+		return look, err
+	}
+	// Only the runner knows which folder a path such as ~/app is.
+	return look, s.direct(ctx, func(tx *txn) error {
+		return tx.checkStart(NewRun{Machine: look.Place.Machine, Dir: look.Place.Dir, Permissions: ModeSandbox})
+	})
 }

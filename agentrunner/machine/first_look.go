@@ -1,11 +1,14 @@
 package machine
 
 import (
+	"bytes"
 	"context"
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
+	"strings"
 	"sync"
 
 	"operator/agentrunner/project/locate"
@@ -53,23 +56,52 @@ func words(err error) string {
 }
 
 // usualChecks are tried in order. Each command is ours, so a repository can only choose among them.
-var usualChecks = []struct{ file, holds, command string }{
-	{"Makefile", `(?m)^test\s*:`, "make test"},
-	{"go.mod", ``, "go test ./..."},
-	{"Cargo.toml", ``, "cargo test"},
-	{"package.json", `"test"\s*:`, "npm test"},
-	{"pyproject.toml", `pytest`, "pytest"},
+var usualChecks = []struct {
+	command string
+	suits   func(dir string) bool
+}{
+	{"make test", holds("Makefile", `(?m)^test\s*:`)},
+	{"go test ./...", holds("go.mod", ``)},
+	{"cargo test", holds("Cargo.toml", ``)},
+	// A new worktree has no node_modules.
+	{"npm ci && npm test", func(dir string) bool { return hasNpmTest(dir) && isFile(filepath.Join(dir, "package-lock.json")) }},
+	{"npm test", hasNpmTest},
+	{"pytest", holds("pyproject.toml", `pytest`)},
 }
 
 func usualCheck(dir string) string {
 	for _, usual := range usualChecks {
-		path := filepath.Join(dir, usual.file)
-		if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
-			continue
-		}
-		if text, err := os.ReadFile(path); err == nil && regexp.MustCompile(usual.holds).Match(text) {
+		if usual.suits(dir) {
 			return usual.command
 		}
 	}
 	return ""
+}
+
+func holds(file, pattern string) func(dir string) bool {
+	return func(dir string) bool {
+		text, ok := readSmall(filepath.Join(dir, file))
+		return ok && regexp.MustCompile(pattern).Match(text)
+	}
+}
+
+// hasNpmTest is false for the script that npm init writes, which always fails.
+func hasNpmTest(dir string) bool {
+	var manifest struct{ Scripts struct{ Test string } }
+	text, _ := readSmall(filepath.Join(dir, "package.json"))
+	err := json.Unmarshal(bytes.TrimPrefix(text, []byte("\ufeff")), &manifest)
+	return err == nil && manifest.Scripts.Test != "" && !strings.Contains(manifest.Scripts.Test, "no test specified")
+}
+
+func isFile(path string) bool {
+	info, err := os.Lstat(path)
+	return err == nil && info.Mode().IsRegular()
+}
+
+func readSmall(path string) (text []byte, ok bool) {
+	if info, err := os.Lstat(path); err != nil || !info.Mode().IsRegular() || info.Size() > 1<<20 {
+		return nil, false
+	}
+	text, err := os.ReadFile(path)
+	return text, err == nil
 }

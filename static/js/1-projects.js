@@ -12,7 +12,7 @@
   };
   const showTool = form => {
     const { tool, model, kind } = form.elements, usual = listOf(form).dataset;
-    if (!tool || kind?.value === 'play') return;
+    if (!tool?.options || kind?.value === 'play') return;
     if (follows(form, 'tool')) showDefault(tool, usual.tool, form.chosen?.tool);
     model.placeholder = tool.value === usual.tool && usual.model || 'default';
   };
