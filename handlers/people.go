@@ -21,13 +21,7 @@ func (s *Server) attribute(r *http.Request, actor store.Actor) *http.Request {
 		return r.WithContext(ctx)
 	}
 	team, _ := s.team.read(ctx) // only what a page shows depends on it
-	return r.WithContext(views.WithAudience(ctx, views.Audience{Actor: actor, Team: team, May: func(method, link string) bool {
-		to, err := url.Parse(link)
-		if err != nil || to.Host != "" || !strings.HasPrefix(to.Path, s.base.Path+"/") {
-			return true
-		}
-		return s.table.allows(actor.Role, method, strings.TrimPrefix(to.Path, s.base.Path))
-	}}))
+	return r.WithContext(views.WithAudience(ctx, views.Audience{Actor: actor, Team: team, Offers: s.offers}))
 }
 
 func (s *Server) people(ctx context.Context, _ url.Values) (_ views.Page, err error) {

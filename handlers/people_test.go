@@ -62,7 +62,7 @@ func TestEveryRouteWithEveryRole(t *testing.T) {
 		for _, role := range store.Roles {
 			// The last method of a page is HEAD, which a stream answers too.
 			req := s.request(methods[len(methods)-1], variable.ReplaceAllString(template, "${1}x"))
-			req.URL.Path = regexp.MustCompile(`/(allow|done|enable)x$`).ReplaceAllString(req.URL.Path, "/$1")
+			req.URL.Path = regexp.MustCompile(`/(allow|done|enable|disable)x$`).ReplaceAllString(req.URL.Path, "/$1")
 			req.Header.Set("Authorization", "Bearer "+tokens[role])
 			if status := s.send(req).status; (status != http.StatusForbidden) != role.Includes(least) || status == http.StatusUnauthorized || status == http.StatusInternalServerError {
 				t.Errorf("%s %s answers a %s with %d", req.Method, req.URL.Path, role, status)
@@ -114,7 +114,8 @@ func TestPagesOfferOnlyWhatTheRoleMayUse(t *testing.T) {
 		check := func(where string, part, page *goquery.Selection) {
 			for _, e := range part.Find("form[method=post], [formaction], [data-action]").EachIter() {
 				to, _ := url.Parse(e.AttrOr("formaction", e.AttrOr("data-action", e.AttrOr("action", ""))))
-				if posts[role][ids.ReplaceAllString(to.Path, "ID")] = true; !s.server.table.allows(role, "POST", to.Path) {
+				posts[role][ids.ReplaceAllString(to.Path, "ID")] = true
+				if allowed, _ := s.server.table.allows(role, "POST", to.Path); !allowed {
 					t.Errorf("%s offers a %s to post to %s", where, role, to.Path)
 				}
 			}
@@ -133,8 +134,8 @@ func TestPagesOfferOnlyWhatTheRoleMayUse(t *testing.T) {
 				t.Errorf("a %s is led to %s", role, queue[0])
 			}
 			check(queue[0], page.Selection, page.Selection)
-			if live := page.Find("#main").AttrOr("data-live", ""); live != "" {
-				fragments := s.anonymous("GET", "/stream?once&"+live+"&"+page.Find("#dock-body").AttrOr("data-live", ""), cookies).want(http.StatusOK)
+			if page.Find("#main").AttrOr("data-live", "") != "" {
+				fragments := s.streamOf(page, cookies)
 				check("the stream of "+queue[0], fragments.Selection, page.Selection)
 			}
 			for _, link := range page.Find(`a[href^="/"]:not([download])`).EachIter() {

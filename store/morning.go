@@ -96,7 +96,9 @@ func (m Morning) ToMerge() (runs []SeenRun, err error) {
 		for _, merge := range m.MergeAll.Merges {
 			runs = append(runs, SeenRun{RunID: merge.RunID})
 		}
-	} else if runs = m.Pile(StandingReady).Mergeable(); runs == nil {
+	} else if runs = m.Pile(StandingReady).Mergeable(); runs == nil && m.Pile(StandingReady).Count > 0 {
+		err = outside("Every run that is ready is outside it; ask an owner.")
+	} else if runs == nil {
 		err = Refuse(Conflict, "No run is ready and passing.")
 	}
 	return runs, err
@@ -116,7 +118,7 @@ func (p Pile) Mergeable() (seen []SeenRun) {
 type MorningRun struct {
 	Run
 	New bool `db:"new" json:"new"`
-	// Mergeable is true if Merge all would take it. Tree and Target are then what it would merge, and where.
+	// Mergeable is true if the actor's Merge all would take it. Tree and Target are then what it would merge, and where.
 	Mergeable bool   `db:"mergeable" json:"mergeable,omitempty"`
 	Tree      string `db:"tree" json:"tree,omitempty"`
 	Target    string `db:"target" json:"target,omitempty"`
@@ -217,8 +219,12 @@ func (tx *txn) morningRuns(ids []string, standing Standing, since time.Time) []M
 			coalesce((SELECT id FROM requests WHERE run_id = r.id AND state = 'pending' ORDER BY created_at LIMIT 1), '') AS request_id
 		FROM `+runsWithWork+` LEFT JOIN LATERAL (SELECT command, reason FROM checks WHERE run_id = r.id ORDER BY created_at DESC LIMIT 1) latest ON true
 		WHERE r.id = ANY($1) ORDER BY array_position($1, r.id)`, texts(ids), since)
+	confined := ActorOf(tx.ctx).Role == Member && tx.confined()
 	for i := range runs {
 		runs[i].Note, runs[i].Next = runs[i].advice(standing)
+		if confined && runs[i].Mergeable { // one run outside would have the whole Merge all refused
+			runs[i].Mergeable = !tx.leavesSandbox(runs[i].ID)
+		}
 	}
 	return runs
 }

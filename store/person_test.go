@@ -103,6 +103,9 @@ func TestTheTrailHasEveryActorAndOutlivesTheRun(t *testing.T) {
 	f.sql(`UPDATE schedules SET next_at = now()`)
 	f.ok(f.FireDue(t.Context(), DefaultMachine, f.unprepared))
 	f.ok(f.Stop(ci, sub.RunID, "", false)) // there is nothing to stop
+	for range 2 {                          // only the first adds it
+		f.ok(f.SyncTickets(ci, Board{Machine: DefaultMachine, Dir: "/project"}, func([]Ticket) ([]Ticket, error) { return nil, nil }))
+	}
 	mine, err := f.Fleet(ci, Filter{Person: "ci"})
 	f.ok(err)
 	want(t, "ci's runs", len(mine.Rows), 2)
@@ -110,7 +113,7 @@ func TestTheTrailHasEveryActorAndOutlivesTheRun(t *testing.T) {
 	f.ok(f.DeleteRun(WithActor(t.Context(), Actor{Name: FirstOwner, Role: Owner, Via: ViaTerminal}), sub.RunID))
 	f.ok(second(f.RevokeToken(t.Context(), "ci")))
 	want(t, "the trail", f.trail(TrailFilter{Limit: 2}), "ci (browser) started; ci (browser) allowed; ci (browser) made a rule; ci (browser) set the mode; "+
-		"mode all allowed; an agent, for ci made a schedule; a schedule of ci fired; owner (terminal) deleted")
+		"mode all allowed; an agent, for ci made a schedule; a schedule of ci fired; ci (browser) put a project on the board; owner (terminal) deleted")
 	want(t, "the owner's part", f.trail(TrailFilter{Person: FirstOwner, RunID: sub.RunID}), "owner (terminal) deleted")
 	want(t, "people's decisions", f.trail(TrailFilter{Kind: TrailDecisions}), "ci (browser) allowed")
 	want(t, "automatic decisions", f.trail(TrailFilter{Kind: TrailAutomatic}), "mode all allowed")
@@ -154,11 +157,36 @@ func TestAPickIsJudgedAndRecordedForEachAttempt(t *testing.T) {
 	kept, others := f.changeFile(), []string{f.changeFile(), f.changeFile()}
 	f.ok(f.SandboxMembers(ctx, true))
 	f.refused(second(f.BeginPick(ci, Pick{RunID: kept})), Forbidden, "sandbox")
+	barred, err := f.BarsPick(ci, kept)
+	f.ok(err)
+	want(t, "whether a page leaves the pick out", barred, true)
 	f.ok(f.SandboxMembers(ctx, false))
 	f.ok(second(f.BeginPick(ci, Pick{RunID: kept})))
 	for _, run := range others {
 		want(t, "the trail of a discarded attempt", f.trail(TrailFilter{RunID: run}), "ci (browser) picked another attempt")
 	}
+}
+
+func TestMergeAllIsRecordedForWhoeverAsked(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	ci, run := f.as("ci", Member), f.worked("passing", CheckPassed)
+	f.ok(f.SandboxMembers(ctx, true))
+	m, err := f.Morning(ci)
+	f.ok(err)
+	f.refused(second(m.ToMerge()), Forbidden, "sandbox")
+	f.ok(f.SandboxMembers(ctx, false))
+
+	f.ok(second(f.StartMergeAll(ci, NewMergeAll{Runs: []SeenRun{{RunID: run}}})))
+	f.ok(second(f.AdvanceMerge(ctx, run, "")))
+	f.ok(f.WorktreeCombined(ctx, run, "combined"))
+	check := f.claim()
+	f.ok(f.SaveCheck(ctx, check, Check{Command: "make test", Tree: "combined", Result: CheckPassed}))
+	f.complete(check, "")
+	f.ok(second(f.AdvanceMerge(ctx, run, "")))
+	for range 2 { // a job may be done again
+		f.ok(f.WorktreeMerged(ctx, run, Landed{Work: "work", Commit: "commit"}))
+	}
+	want(t, "the trail", f.trail(TrailFilter{RunID: run}), "ci (browser) asked to merge all; ci (browser) merged")
 }
 
 func TestACommentNamesWhoLastWroteIt(t *testing.T) {

@@ -16,9 +16,13 @@ import (
 type Audience struct {
 	store.Actor
 	store.Team
-	// May reports whether their role lets them send a request to a URL.
-	May func(method, url string) bool
+	// Offers is called for each Render, since a stream outlasts what it finds out.
+	Offers func(context.Context) May
+	may    May
 }
+
+// May reports whether the audience may send a request to a URL.
+type May func(method, url string) bool
 
 type audienceKey struct{}
 
@@ -30,6 +34,22 @@ func WithAudience(ctx context.Context, a Audience) context.Context {
 func audience(ctx context.Context) Audience {
 	a, _ := ctx.Value(audienceKey{}).(Audience)
 	return a
+}
+
+// forOneRender returns a context whose Audience judges afresh. An owner's has nothing to judge.
+func forOneRender(ctx context.Context) context.Context {
+	a := audience(ctx)
+	if a.Offers == nil || a.Role == store.Owner {
+		return ctx
+	}
+	a.may = a.Offers(ctx)
+	return WithAudience(ctx, a)
+}
+
+// keptFrom reports whether the reader is a member whom the sandbox keeps from working on a run.
+func keptFrom(ctx context.Context, runID string) bool {
+	a := audience(ctx)
+	return a.Role == store.Member && a.may != nil && !a.may(http.MethodPost, runAction(ctx, runID, "turns"))
 }
 
 // needsUnconfined is a value of data-needs, which otherwise names a role. It marks what would leave the sandbox.
@@ -66,10 +86,11 @@ var (
 //   - a form, button or link whose route they may not use, and what data-needs keeps from them;
 //   - the dialog, fold or streamed part that held only that, and the buttons that open or submit it.
 //
-// A form with data-readable has something to read, and loses only its controls.
+// data-action names the route of what is no form, or streams apart from its form.
+// A form with data-readable has something to read, and loses only its controls. One with data-typed holds the reader's own text, and stays.
 // The rest passes byte for byte, since a stream's fragments would not survive a parser.
 func (a Audience) withhold(text string) string {
-	if a.May == nil || a.Role == store.Owner {
+	if a.may == nil {
 		return text
 	}
 	elements, byID := outline(text), map[string]*element{}
@@ -99,9 +120,12 @@ func (a Audience) withhold(text string) string {
 }
 
 func (a Audience) offered(e *element) bool {
+	if _, typed := e.attrs["data-typed"]; typed {
+		return true
+	}
 	posts := cmp.Or(e.attrs["formaction"], e.attrs["data-action"], when(e.attrs["method"] == "post", e.attrs["action"]))
 	gets := when(e.tag == "a", e.attrs["href"])
-	return a.has(e.attrs["data-needs"]) && (posts == "" || a.May(http.MethodPost, posts)) && (gets == "" || a.May(http.MethodGet, gets))
+	return a.has(e.attrs["data-needs"]) && (posts == "" || a.may(http.MethodPost, posts)) && (gets == "" || a.may(http.MethodGet, gets))
 }
 
 // emptied reports whether e was only there to hold what is withheld.

@@ -83,6 +83,7 @@ func runAction(ctx context.Context, runID, action string) string {
 // Render returns the HTML of components, made Printable and fitted to the Audience.
 func Render(ctx context.Context, components ...templ.Component) (string, error) {
 	var html bytes.Buffer
+	ctx = forOneRender(ctx)
 	err := templ.Join(components...).Render(WithBudget(ctx), &html)
 	return audience(ctx).withhold(Printable(html.String())), err
 }
