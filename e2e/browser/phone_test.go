@@ -49,14 +49,12 @@ func (b *tab) handy(name string, inReach ...string) {
 			b.screenshot("phone-" + name + "-" + scheme)
 		}
 	}
+	for _, selector := range inReach {
+		b.until(matching(selector, "") + `.some(e => (box => box.bottom <= innerHeight && box.bottom > innerHeight / 2 &&
+			e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)))(e.getBoundingClientRect()))`)
+	}
 	for _, finding := range eval[[]string](b, awkward) {
 		b.Errorf("%s: %s", name, finding)
-	}
-	for _, selector := range inReach {
-		if !eval[bool](b, matching(selector, "")+`.some(e => (box => box.bottom <= innerHeight && box.bottom > innerHeight / 2 &&
-			e.contains(document.elementFromPoint(box.x + box.width / 2, box.y + box.height / 2)))(e.getBoundingClientRect()))`) {
-			b.Errorf("%s: %s is out of reach", name, selector)
-		}
 	}
 }
 
