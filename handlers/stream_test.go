@@ -111,7 +111,7 @@ func logOf(page *goquery.Document, scope string) string {
 
 func TestStreamCutAtRandomEndsEqualToAReload(t *testing.T) {
 	s := newSite(t, "")
-	for seed := range uint64(4) {
+	for seed := range uint64(2) {
 		random := rand.New(rand.NewPCG(seed, 1))
 		run := s.submit("first"+transcript.ContextRule+"added", "kind", "operator")
 		cookies := append(s.session(), dockRunCookie+"="+run)

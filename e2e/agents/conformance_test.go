@@ -15,25 +15,25 @@ import (
 // TestResumeInAFreshHome belong to it, but need studios of their own.
 func TestConformance(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "[llm]\nmax_concurrent = 32\n[permissions]\nallow = ['mkdir listed', 'echo']", append(builtIns, "opencode")...)
+	tools := []string{"gemini", "opencode", "codex", "claude", "demo"}
+	w := newWorld(t, "[llm]\nmax_concurrent = 32\n[permissions]\nallow = ['mkdir listed', 'echo']", tools...)
 	w.Write(w.Home+"/.claude/settings.json", `{"permissions": {"allow": ["Bash", "Write"], "defaultMode": "acceptEdits"}}`)
 	studio := w.Studio()
 	scenario(t, w, studio, "claude", "side doors", hasNoSideDoor)
 	scenario(t, w, studio, "claude", "a feature", needsFewCardsForAFeature)
 	scenario(t, w, studio, "codex", "subagent", gatesASubagentAfterItsTurn)
-	tools := builtIns
-	if os.Getenv("OPERATOR_SOAK") != "" {
-		tools = append(tools, "opencode")
-	} else { // Each start of it takes seconds of CPU. Its driver's test has the rest in one session.
-		scenario(t, w, studio, "opencode", "cards", asksForEverything)
-	}
 	for _, tool := range tools {
-		scenario(t, w, studio, tool, "rules", followsRules)
-		scenario(t, w, studio, tool, "stream", streams)
 		scenario(t, w, studio, tool, "cards", asksForEverything)
-		scenario(t, w, studio, tool, "stop", stops)
-		scenario(t, w, studio, tool, "edits and allow list", grantsOnRecord)
-		scenario(t, w, studio, tool, "hostile repository", ignoresTheRepository)
+		// Each start of Gemini or opencode takes seconds of CPU. Their driver's tests do much of the rest in one session.
+		if soak || tool != "opencode" {
+			scenario(t, w, studio, tool, "edits and allow list", grantsOnRecord)
+			scenario(t, w, studio, tool, "hostile repository", ignoresTheRepository)
+		}
+		if soak || tool != "opencode" && tool != "gemini" {
+			scenario(t, w, studio, tool, "rules", followsRules)
+			scenario(t, w, studio, tool, "stream", streams)
+			scenario(t, w, studio, tool, "stop", stops)
+		}
 	}
 }
 

@@ -18,7 +18,23 @@ func TestMain(m *testing.M) {
 	os.Exit(rig.Main(m))
 }
 
-var builtIns = []string{"gemini", "codex", "claude", "demo"}
+var soak = os.Getenv("OPERATOR_SOAK") != ""
+
+func soakOnly(t *testing.T) {
+	if !soak {
+		t.Skip("set OPERATOR_SOAK=1")
+	}
+}
+
+// withGemini adds it to some tools in the soak. Each start of it takes seconds of CPU.
+func withGemini(tools ...string) []string {
+	if soak {
+		return append(tools, "gemini")
+	}
+	return tools
+}
+
+var builtIns = withGemini("codex", "claude", "demo")
 
 func newWorld(t *testing.T, config string, tools ...string) *rig.World {
 	t.Helper()

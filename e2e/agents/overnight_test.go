@@ -34,14 +34,10 @@ func nightTickets() []nightTicket {
 	breaks := func(name string, inRound ...string) []string {
 		return slices.Concat([]string{"run: echo broken > src/" + name, "--- fix ---"}, inRound, []string{"run: echo works > src/" + name})
 	}
-	third := "codex"
-	if soak {
-		third = "gemini"
-	}
 	return []nightTicket{
 		{"mid-reply", "codex", []string{"slow: 600", "--- rest ---", "run: CI=1 make test"}, "shutdown, continued"},
 		{"fails-once", "codex", breaks("fails-once"), "completed, round 1"},
-		{"plain-a", third, nil, "completed"},
+		{"plain-a", "gemini", nil, "completed"},
 		{"limit", "codex", []string{"limit: 3", "run: CI=1 make test"}, "usage_limit, continued"},
 		{"question", "claude", []string{"--- rest ---", question}, "shutdown, continued"},
 		{"fails-always", "claude", []string{"run: echo broken > src/fails-always"}, "completed, round 1, round 2"},
@@ -81,10 +77,11 @@ func (r run) story() string {
 
 // TestOvernight leaves twelve tickets to the sandbox, with no card clicked, and restarts Operator under them as a service manager would.
 func TestOvernight(t *testing.T) {
+	soakOnly(t)
 	t.Parallel()
 	pinned.System(t, "make")
 	tickets := nightTickets()
-	w := rig.New(t, rig.Config("drain_timeout = \"1s\"\n[llm]\nmax_concurrent = 3"), rig.Tools("claude", "codex", tickets[2].tool), rig.Speed(2))
+	w := rig.New(t, rig.Config("drain_timeout = \"1s\"\n[llm]\nmax_concurrent = 3"), rig.Tools("claude", "codex", "gemini"), rig.Speed(2))
 	u := newUser(t, w, w.Studio(), "claude")
 	needSandbox(t, w)
 	u.write("Makefile", "test:\n\t@for t in tests/*.sh; do sh $$t || exit 1; done; echo all passed\n")

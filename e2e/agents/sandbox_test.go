@@ -21,8 +21,6 @@ import (
 	"operator/store/transcript"
 )
 
-var soak = os.Getenv("OPERATOR_SOAK") != ""
-
 // The boundary itself is tested in package sandbox. This is how agents, turns and cards meet it.
 func TestSandbox(t *testing.T) {
 	t.Parallel()
@@ -45,9 +43,7 @@ func TestSandbox(t *testing.T) {
 }
 
 func TestSandboxForAnOrdinaryUser(t *testing.T) {
-	if !soak {
-		t.Skip("set OPERATOR_SOAK=1")
-	}
+	soakOnly(t)
 	pinned.AsOrdinaryUser(t, "^TestSandbox$", "OPERATOR_TEST_BINARY="+rig.Binary(t))
 }
 

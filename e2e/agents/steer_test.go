@@ -19,7 +19,7 @@ func TestSteeringWithAttachments(t *testing.T) {
 	if err := png.Encode(&picture, image.NewGray(image.Rect(0, 0, 8, 8))); err != nil {
 		t.Fatal(err)
 	}
-	tools := []string{"gemini", "codex", "claude"}
+	tools := withGemini("codex", "claude")
 	w := newWorld(t, "[llm]\nmax_concurrent = 32", tools...)
 	studio := w.Studio()
 	for _, tool := range tools {
