@@ -112,7 +112,8 @@ func (a *app) studio(ctx context.Context, f studioFlags) error {
 	if !f.noOpen {
 		openBrowser(site.SignInURL())
 	}
-	debug.FreeOSMemory() // an idle server would keep what starting took, since nothing makes it collect
+	// An idle server would keep what starting, the tools' checks and the first page took, since nothing makes it collect.
+	defer time.AfterFunc(5*time.Second, debug.FreeOSMemory).Stop()
 	select {
 	case err = <-failed:
 	case <-ctx.Done():
