@@ -72,12 +72,16 @@ func (s *Store) transact(ctx context.Context, options *sql.TxOptions, fn func(tx
 	return err
 }
 
-func (tx *txn) run(fn func(tx *txn) error) error {
-	err := fn(tx)
-	if tx.err != nil {
-		return tx.err
-	}
-	return err
+// run reports a failed statement ahead of all else. After one, fn finds no row
+// even where there must be one, so its panic is only that failure's consequence.
+func (tx *txn) run(fn func(tx *txn) error) (err error) {
+	defer func() {
+		if tx.err != nil {
+			_ = recover()
+			err = tx.err
+		}
+	}()
+	return fn(tx)
 }
 
 // exec returns the number of rows affected.
