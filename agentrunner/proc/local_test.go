@@ -300,13 +300,13 @@ func killRunner(t *testing.T, env []string, args ...string) []int {
 func TestKilledSupervisor(t *testing.T) {
 	t.Parallel()
 	needLinux(t)
-	p := must(newLocal(t, t.TempDir()).Start(t.Context(), driver.Command{Script: "echo $PPID; echo $$; exec sleep 60"}))
-	pids := readPids(t, p, 2)
+	p := must(newLocal(t, t.TempDir()).Start(t.Context(), driver.Command{Script: "echo $PPID; echo $$; sleep 600 & echo $!; exec sleep 600"}))
+	pids := readPids(t, p, 3)
 	check(t, syscall.Kill(pids[0], syscall.SIGKILL))
 	if err := p.Wait(); !strings.Contains(fmt.Sprint(err), "ended from outside") {
 		t.Errorf("got %v", err)
 	}
-	eventually(t, "the command is gone", func() bool { return len(alive(pids)) == 0 })
+	eventually(t, "the command and its child are gone", func() bool { return len(alive(pids)) == 0 })
 }
 
 func BenchmarkSpawn(b *testing.B) {

@@ -165,6 +165,7 @@ func (p *process) wait(cmd *exec.Cmd, stderr *tail) {
 	case status > 0:
 		p.err = &ExitError{Status: status, Stderr: stderr.String()}
 	case status < 0:
+		supervisor.EndSession(cmd.Process.Pid)
 		p.err = fmt.Errorf("the process that supervised the agent was ended from outside (%w)", err)
 		// Survivors may hold the pipe open for ever.
 		_ = p.stdout.SetReadDeadline(time.Now().Add(exitGrace))

@@ -57,7 +57,8 @@ func supervise(terminal bool, argv []string) int {
 	stop := make(chan os.Signal, 1)
 	signal.Notify(stop, syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP)
 
-	attr := &syscall.SysProcAttr{Setsid: true, Setctty: terminal}
+	// Only a terminal needs a session of its own. In this one, EndSession can find the command's descendants.
+	attr := &syscall.SysProcAttr{Setpgid: !terminal, Setsid: terminal, Setctty: terminal}
 	adopts := adoptOrphans(attr)
 	pid, err := syscall.ForkExec(argv[0], argv, &syscall.ProcAttr{Env: os.Environ(), Files: []uintptr{0, 1, 2}, Sys: attr})
 	if err != nil {

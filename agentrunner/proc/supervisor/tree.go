@@ -6,6 +6,8 @@ import (
 	"os"
 	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // process is one row of the system's process table.
@@ -118,6 +120,21 @@ func (t *tree) kill() {
 	}
 	for _, p := range t.members() {
 		fmt.Fprintf(os.Stderr, "process %d could not be ended\n", p.pid)
+	}
+}
+
+// EndSession kills what is left in the session of a supervisor that was itself killed. The command dies
+// with it, but not the command's children, nor a sandbox that bubblewrap was still setting up.
+func EndSession(supervisor int) {
+	killed := map[int]bool{}
+	for before := -1; before < len(killed); {
+		before = len(killed)
+		for _, p := range processes() {
+			if session, err := unix.Getsid(p.pid); err == nil && session == supervisor {
+				killed[p.pid] = true
+				_ = syscall.Kill(p.pid, syscall.SIGKILL)
+			}
+		}
 	}
 }
 
