@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -13,6 +14,8 @@ import (
 	"operator/agentrunner/machine"
 	"operator/agentrunner/project"
 	"operator/agentrunner/rundir"
+	"operator/agentrunner/workspace"
+	"operator/agentrunner/workspace/worktree"
 	"operator/store"
 	"operator/store/pgtest"
 	"operator/store/transcript"
@@ -245,6 +248,26 @@ func TestRemovingARunKeepsWhatExistsNowhereElse(t *testing.T) {
 	if left, _ := os.ReadDir(filepath.Dir(ignored)); len(left) != 1 {
 		t.Errorf("the run directory still has %v", left)
 	}
+}
+
+// The job runs twice after a double click or a lost connection, and the next turn's worktree has the same path.
+func TestARepeatedMergeLeavesTheNextWorktreeAlone(t *testing.T) {
+	f := newFixture(t)
+	first := exec.Command("sh", "-ec", "git init -q; git config user.name Test; git config user.email test@example.com; git commit -q --allow-empty -m First")
+	first.Dir = f.machine.DefaultDir
+	f.ok(first.Run())
+	sub, _ := f.begin(store.NewRun{Prompt: "write: note.txt first", Worktree: true})
+	worktrees := workspace.New(f.machine)
+	f.ok(worktrees.Close(t.Context(), sub.RunID, store.Landing{}))
+	state, err := f.store.RunState(t.Context(), sub.RunID)
+	f.ok(err)
+
+	// This is what the next turn has done by the time that a job which read the state before it goes on.
+	f.ok(worktree.Tree(state.Worktree.Tree).Create(t.Context()))
+	f.ok(rundir.WritePrivate(state.Worktree.Path, "next.txt", []byte("second")))
+	_, err = worktrees.Finish(t.Context(), store.RunJob{RunID: sub.RunID})
+	f.ok(err)
+	f.wantFile(filepath.Join(state.Worktree.Path, "next.txt"), "second")
 }
 
 func TestAnExportedSnapshotGrowsInPlace(t *testing.T) {

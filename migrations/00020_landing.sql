@@ -8,3 +8,5 @@ ALTER TABLE worktrees ADD target text NOT NULL DEFAULT '', ADD landing text NOT 
     ADD obstacle text NOT NULL DEFAULT '', ADD remedy text NOT NULL DEFAULT '',
     ADD landed text NOT NULL DEFAULT '', ADD landed_work text NOT NULL DEFAULT '', ADD empty boolean NOT NULL DEFAULT false,
     ADD leaving boolean NOT NULL DEFAULT false, ADD title text NOT NULL DEFAULT '';
+UPDATE worktrees SET leaving = true WHERE state = 'merged'
+    AND run_id IN (SELECT input::json->>'run_id' FROM jobs WHERE kind = 'close_worktree' AND ended_at IS NULL);

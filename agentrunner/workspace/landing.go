@@ -63,6 +63,9 @@ func (ws Worktrees) finish(ctx context.Context, runID string) error {
 		}
 		return nil
 	}
+	if w.State == store.TreeMerged && !w.Leaving { // likewise, and a further turn may at any moment make a new worktree at that path
+		return ws.syncTicket(ctx, state)
+	}
 	// A background task or a service could still be writing there.
 	if err := cmp.Or(ws.store.CloseSessions(ctx, runID, "the worktree is being closed"), ws.store.AwaitServices(ctx, runID)); err != nil {
 		return err
@@ -98,10 +101,14 @@ func (ws Worktrees) finish(ctx context.Context, runID string) error {
 	} else {
 		err = tree.Remove(ctx)
 	}
-	if state.Ticket != nil {
-		err = cmp.Or(err, project.NewBoard(ws.machine).Sync(ctx, state.Ticket.Project))
+	return cmp.Or(err, ws.syncTicket(ctx, state))
+}
+
+func (ws Worktrees) syncTicket(ctx context.Context, state store.RunState) error {
+	if state.Ticket == nil {
+		return nil
 	}
-	return err
+	return project.NewBoard(ws.machine).Sync(ctx, state.Ticket.Project)
 }
 
 func (ws Worktrees) merge(ctx context.Context, state store.RunState) (worktree.Landed, error) {
