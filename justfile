@@ -28,6 +28,7 @@ soak:
     OPERATOR_SOAK=1 go test -count 1 -timeout 2h -v -run Storm ./e2e/faults
     OPERATOR_SOAK=1 go test -count 1 -timeout 1h -run NoWorkIsLost ./agentrunner/workspace/worktree
     OPERATOR_SOAK=1 go test -count 1 -timeout 2h -race ./e2e/agents
+    OPERATOR_SOAK=1 go test -count 1 -run Accessible ./e2e/browser
 
 # Measure speed beside the bare CLI and the peer
 bench pattern=".":

@@ -33,6 +33,7 @@ var geminiFiles = map[string]string{
 }
 
 func TestParityOfGemini(t *testing.T) {
+	soakOnly(t)
 	t.Parallel()
 	m := newMonorepo(t, "gemini", geminiFiles)
 	m.check(os.Symlink(m.path("../private.md"), m.path("services/api/billing/TEAM.md")))

@@ -24,7 +24,7 @@ import (
 // The boundary itself is tested in package sandbox. This is how agents, turns and cards meet it.
 func TestSandbox(t *testing.T) {
 	t.Parallel()
-	tools := []string{"claude", "codex", "gemini", "myagent", "script"}
+	tools := withGemini("claude", "codex", "myagent", "script")
 	if soak {
 		tools = append(tools, "opencode")
 	}

@@ -59,7 +59,8 @@ func (r run) wantPrompts(want ...string) {
 // Each agent does all of this as a second account.
 func TestTheTerminalBothWays(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "", "claude", "codex", "gemini")
+	clis := withGemini("claude", "codex")
+	w := newWorld(t, "", clis...)
 	other := filepath.Join(w.Home, "other's home")
 	w.Write(filepath.Join(other, "codex", "config.toml"), w.Read(filepath.Join(w.Home, ".codex", "config.toml")))
 	accounts := map[string]string{"claude": `env CLAUDE_CONFIG_DIR="$HOME/other's home/claude" `, "codex": `CODEX_HOME=~/"other's home/codex" `,
@@ -72,7 +73,8 @@ func TestTheTerminalBothWays(t *testing.T) {
 			`{"tool_name": "%s-work", "protocol": %[1]q, "command_template": %q, "detection": {"program": %[1]q}}`, cli, accounts[cli]+command))
 	}
 	studio := w.Studio()
-	for cli, tool := range map[string]string{"claude": "claude-work", "codex": "codex-work", "gemini": "gemini"} {
+	for _, cli := range clis {
+		tool := map[string]string{"claude": "claude-work", "codex": "codex-work", "gemini": "gemini"}[cli]
 		scenario(t, w, studio, tool, "import", func(u *user) {
 			const first, second, third = "run: echo $((6*7))\nwrite: a.txt one", "Reply with exactly: second", "Reply with exactly: third"
 			u.inShell(accounts[cli]+unasked[cli], first)

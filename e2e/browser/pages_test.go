@@ -122,7 +122,8 @@ func TestEveryPageIsAccessibleAndFits(t *testing.T) {
 			if eval[bool](b, `[document.documentElement, document.querySelector('main')].some(e => e.scrollWidth > e.clientWidth)`) {
 				t.Errorf("%s scrolls sideways", label)
 			}
-			if audited {
+			// axe is slow, so outside the soak each page gets it in one of the two.
+			if audited && (os.Getenv("OPERATOR_SOAK") != "" || len(name)%2 == i%2) {
 				for _, finding := range eval[[]string](b, seriousFindings) {
 					t.Errorf("%s: %s", label, finding)
 				}
