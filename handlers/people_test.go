@@ -188,7 +188,7 @@ func TestAViewerReadsTheCardAndWhoDecidedIt(t *testing.T) {
 
 func TestRevokingAndExpiryEndSignInsAndStreams(t *testing.T) {
 	s := newSite(t, "")
-	ctx, cancel := context.WithTimeout(t.Context(), 30*time.Second)
+	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	open := func(path, header, value string) io.Reader {
 		req := s.request("GET", path).WithContext(ctx)

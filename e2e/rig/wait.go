@@ -10,8 +10,9 @@ import (
 	"operator/store/transcript"
 )
 
-// Patience is how long any one wait may take.
-var Patience = 60 * time.Second
+// Patience is how long any one wait may take. It only ends a hang, so it leaves room for the slowest wait
+// on a busy machine: opencode's start takes ten seconds of CPU, and may get a tenth of a core.
+const Patience = 4 * time.Minute
 
 // Eventually waits until a condition holds, and ends the test if it never does.
 func Eventually(tb testing.TB, what string, condition func() bool) {

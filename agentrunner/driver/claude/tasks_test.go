@@ -23,7 +23,7 @@ func lingering(name string) string { return "echo $$ > " + name + "; echo up; ex
 
 func (s talk) eventually(what string, holds func() bool) {
 	s.t.Helper()
-	for limit := time.Now().Add(time.Minute); !holds(); time.Sleep(10 * time.Millisecond) {
+	for limit := time.Now().Add(drivertest.Patience); !holds(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(limit) {
 			s.t.Fatal("gave up waiting for ", what)
 		}

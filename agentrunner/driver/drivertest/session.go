@@ -11,8 +11,8 @@ import (
 	"operator/store/transcript"
 )
 
-// patience bounds every wait, so that a driver that hangs fails its test.
-const patience = time.Minute
+// Patience bounds every wait, so that a driver that hangs fails its test. On a busy machine a CLI's start can take over a minute.
+const Patience = 4 * time.Minute
 
 // Session is an open session, and the driver.Host that records it.
 type Session struct {
@@ -118,7 +118,7 @@ func ends(event driver.Event) bool {
 
 func (s *Session) await(match func(driver.Event) bool) {
 	s.agent.tb.Helper()
-	for limit := time.After(patience); ; {
+	for limit := time.After(Patience); ; {
 		s.mu.Lock()
 		events, changed := s.pending.Events, s.changed
 		s.mu.Unlock()
