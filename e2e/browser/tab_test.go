@@ -203,14 +203,17 @@ func (b *tab) click(selector, text string) {
 	b.do(chromedp.MouseClickXY(b.aim(selector, text)))
 }
 
-// aim returns the middle of the first such element, once it has come to rest and nothing covers it.
+// aim returns the middle of the first such element, once it has come to rest and nothing covers it,
+// and a click there would not be the second of a double click, which the page ignores.
 func (b *tab) aim(selector, text string) (x, y float64) {
 	b.Helper()
 	b.until(`(e => {
 		e.scrollIntoView({block: 'nearest', inline: 'nearest'});
 		const box = e.getClientRects()[0], before = String(window.aim);
 		window.aim = [box.x + box.width / 2, box.y + box.height / 2];
-		return !e.disabled && before === String(aim) && e.contains(document.elementFromPoint(...aim));
+		onpointerup = event => window.lifted = event;
+		const double = window.lifted && performance.now() - lifted.timeStamp < 550 && Math.hypot(lifted.x - aim[0], lifted.y - aim[1]) <= 24;
+		return !e.disabled && !double && before === String(aim) && e.contains(document.elementFromPoint(...aim));
 	})(` + matching(selector, text) + `[0])`)
 	aim := eval[[2]float64](b, "aim")
 	return aim[0], aim[1]
