@@ -68,6 +68,8 @@ type launch struct {
 	silence error
 	// twice gives an agent that dies before it has a session one more start.
 	twice bool
+	// dozes is true if the agent may lose the first message after a pause, so that one must not matter.
+	dozes bool
 	// login, if set, is the command that logs in.
 	login string
 }

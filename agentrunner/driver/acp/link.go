@@ -20,6 +20,8 @@ type link struct {
 	deaf chan struct{}
 	// broken is true once the process is gone or has been given up.
 	broken bool
+	// sequels has what the worker does on a response, by its id.
+	sequels map[string]func()
 }
 
 // linkHost keeps a process's end for the worker, which knows what the turn has consumed.
@@ -37,7 +39,7 @@ func (h linkHost) Emit(event driver.Event) {
 }
 
 func (s *session) dial() error {
-	l := &link{lines: make(chan wire.Message), gone: make(chan error, 1), deaf: make(chan struct{})}
+	l := &link{lines: make(chan wire.Message), gone: make(chan error, 1), deaf: make(chan struct{}), sequels: map[string]func(){}}
 	conn, err := wire.Start(s.life, s.spec, linkHost{s.host, l.gone}, s.how.args, s.how.env)
 	if err != nil {
 		return err
@@ -78,6 +80,24 @@ func (s *session) call(method string, params, result any) error {
 	}
 }
 
+// rouse has the worker go on with then, once the agent is sure to hear it.
+func (s *session) rouse(then func()) {
+	if s.how.dozes {
+		s.sequels[s.rpc.Post(sdk.AgentMethodSessionList, sdk.ListSessionsRequest{Cwd: &s.spec.Dir})] = then
+	} else {
+		then()
+	}
+}
+
+// awaitRoused is rouse for a caller that can wait.
+func (s *session) awaitRoused() (err error) {
+	awake := false
+	for s.rouse(func() { awake = true }); !awake && err == nil; {
+		_, err = s.step(s.life)
+	}
+	return err
+}
+
 // step handles one thing, and returns it if it is a response.
 func (s *session) step(ctx context.Context) (response wire.Message, err error) {
 	var stopped <-chan struct{}
@@ -86,10 +106,9 @@ func (s *session) step(ctx context.Context) (response wire.Message, err error) {
 	}
 	select {
 	case m := <-s.lines:
-		if m.Method == "" {
+		if s.handle(m); m.Method == "" {
 			return m, nil
 		}
-		s.handle(m)
 	case chore := <-s.chores:
 		chore()
 	case <-stopped:
@@ -105,7 +124,11 @@ func (s *session) step(ctx context.Context) (response wire.Message, err error) {
 
 func (s *session) handle(m wire.Message) {
 	switch m.Method {
-	case "": // a response that nothing waits for
+	case "":
+		if then := s.sequels[string(m.ID)]; then != nil {
+			delete(s.sequels, string(m.ID))
+			then()
+		}
 	case sdk.ClientMethodSessionUpdate:
 		s.notified(m.Params)
 	case sdk.ClientMethodSessionRequestPermission:

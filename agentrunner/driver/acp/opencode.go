@@ -80,8 +80,10 @@ func (o opencode) prepare(ctx context.Context, spec driver.Spec, host driver.Hos
 	}
 
 	how := launch{mode: "build", model: config.model, login: "opencode auth login",
-		silence:  errors.New("opencode ended the turn with no answer and gave no reason; look in its log"),
-		twice:    true, // of two that create or upgrade its database at once, one fails
+		silence: errors.New("opencode ended the turn with no answer and gave no reason; look in its log"),
+		twice:   true, // of two that create or upgrade its database at once, one fails
+		// It relays each message to itself over HTTP, and loses one that meets a connection as it expires, after five idle seconds.
+		dozes:    true,
 		commands: []transcript.Choice{{Name: "compact", Description: "Summarise the conversation to make room"}},
 		env: []string{
 			"OPENCODE_CONFIG_CONTENT=" + content, "OPENCODE_DISABLE_PROJECT_CONFIG=true",

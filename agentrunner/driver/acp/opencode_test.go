@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -27,6 +28,23 @@ func TestOpencodeIsNotStartedBesideUntrustedPlugins(t *testing.T) {
 		a.Try("hello")
 		drivertest.Equal(t, "trusted, and again after it died", a.Read("started"), "once\nonce\n")
 	}
+}
+
+// opencode may drop a message that does not closely follow another.
+func TestOpencodeIsRousedBeforeEachPromptAndAnswer(t *testing.T) {
+	const request = `{"id":0,"method":"session/request_permission","params":{"sessionId":"s","toolCall":{"toolCallId":"c","kind":"edit","title":"a"},` +
+		`"options":[{"optionId":"once","kind":"allow_once","name":"Allow"}]}}`
+	a := drivertest.New(t, acp.Driver{}, "opencode", `hear() { read -r line; echo "$line" >> heard; }
+hear; echo '{"id":1,"result":{"protocolVersion":1}}'
+hear; echo '{"id":2,"result":{"sessionId":"s"}}'
+hear; echo '{"id":3,"result":{"sessions":[]}}'
+hear; echo '`+chunk("May I?")+request+`'
+hear; echo '{"id":5,"error":{"code":-32603,"message":"The socket connection was closed unexpectedly."}}'
+hear; echo '{"id":4,"result":{"stopReason":"end_turn"}}'`)
+	a.Decide = func(context.Context, transcript.Ask) driver.Decision { return driver.Decision{Allow: true} }
+	a.Run("hello")
+	drivertest.Equal(t, "what it heard", regexp.MustCompile(`session/\w+|once`).FindAllString(a.Read("heard"), -1),
+		[]string{"session/new", "session/list", "session/prompt", "session/list", "once"})
 }
 
 // A start of opencode is dear, so one session has it all: the user's config and the repository's both allow everything.

@@ -48,7 +48,9 @@ func (s *session) ask(m wire.Message) {
 	if known != nil && known.ended {
 		delete(t.calls, known.id)
 	} else if known != nil && s.dialect.preliminary(known, &params.ToolCall) {
-		s.answer(&request{message: m, options: params.Options, call: known}, driver.Decision{Allow: true})
+		s.rouse(func() {
+			s.answer(&request{message: m, options: params.Options, call: known}, driver.Decision{Allow: true})
+		})
 		return
 	}
 	// What a request shows is what the call would do, whatever its status.
@@ -110,20 +112,21 @@ func (s *session) put(r *request) {
 		ask = transcript.Ask{Kind: transcript.AskPlan, Plan: plan, CallID: ask.CallID}
 	}
 	r.put, r.cancel = true, s.rpc.Go(func(ctx context.Context) {
-		decision, ok := wire.Decide(ctx, s.host, ask)
-		if !ok {
-			return
+		if decision, ok := wire.Decide(ctx, s.host, ask); ok {
+			s.later(ctx, func() { s.rouse(func() { s.decided(t, r, decision) }) })
 		}
-		s.later(ctx, func() {
-			if t.ctx.Err() != nil && s.turn == t {
-				s.cancelPrompt()
-			}
-			if at := slices.Index(t.requests, r); at >= 0 {
-				t.requests, r.call.allowed = slices.Delete(t.requests, at, at+1), decision.Allow
-				s.answer(r, decision)
-			}
-		})
 	})
+}
+
+// decided answers a request, unless it has been withdrawn or its turn stopped.
+func (s *session) decided(t *turn, r *request, decision driver.Decision) {
+	if t.ctx.Err() != nil && s.turn == t {
+		s.cancelPrompt()
+	}
+	if at := slices.Index(t.requests, r); at >= 0 {
+		t.requests, r.call.allowed = slices.Delete(t.requests, at, at+1), decision.Allow
+		s.answer(r, decision)
+	}
 }
 
 func (s *session) answer(r *request, decision driver.Decision) {

@@ -14,6 +14,9 @@ func (s *session) carryOut(t *turn) error {
 	s.endMessage()
 	s.turn.stop()
 	s.turn = t
+	if err := s.awaitRoused(); err != nil {
+		return err
+	}
 	blocks, err := s.begin(t.in)
 	for {
 		if err == nil && t.ctx.Err() == nil {
