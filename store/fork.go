@@ -57,9 +57,6 @@ func (s *Store) ForkToWorktree(ctx context.Context, turnID string, n NewTurn, pr
 		} else if !tx.get(&point, selectRestorePoints+`WHERE id = $1 AND after <> '' AND head <> ''`, from.ID) {
 			return Refuse(Conflict, "This turn has no restore point on top of a commit, so it cannot be forked into a worktree.")
 		}
-		if w := tx.worktree(run.ID); w != nil { // what the agent committed there is part of the change
-			point.Head = w.Base
-		}
 		branch, _ = tx.branch(from.BranchID)
 		later = tx.turnsAfter(from)
 		return nil

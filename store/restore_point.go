@@ -14,13 +14,15 @@ type RestorePoint struct {
 	Root   string `db:"root"`
 	Before string `db:"before"`
 	After  string `db:"after"`
-	// Head is the commit that was checked out.
+	// Head is the commit that After lies on: the one checked out or, in a worktree, the merge base.
+	// Base is a worktree's merge base at Before.
 	Head string `db:"head"`
+	Base string `db:"base"`
 	// Problem says why Before could not be taken.
 	Problem string `db:"problem"`
 }
 
-const selectRestorePoints = `SELECT id, run_id, root, before, after, head, problem FROM restore_points `
+const selectRestorePoints = `SELECT id, run_id, root, before, after, head, base, problem FROM restore_points `
 
 // RestorePoints returns a run's restore points, oldest first.
 func (s *Store) RestorePoints(ctx context.Context, runID string) ([]RestorePoint, error) {
@@ -36,8 +38,8 @@ func (s *Store) SaveRestorePoint(ctx context.Context, p RestorePoint) error {
 		if !tx.exists(`SELECT FROM restore_points WHERE run_id = $1`, p.RunID) {
 			tx.notify(TopicState(p.RunID))
 		}
-		tx.exec(`INSERT INTO restore_points (id, run_id, root, before, after, head, problem) VALUES ($1, $2, $3, $4, $5, $6, $7)
-			ON CONFLICT (id) DO UPDATE SET after = $5, head = $6`, p.ID, p.RunID, clean(p.Root), p.Before, p.After, p.Head, clean(p.Problem))
+		tx.exec(`INSERT INTO restore_points (id, run_id, root, before, after, head, base, problem) VALUES ($1, $2, $3, $4, $5, $6, $7, $8)
+			ON CONFLICT (id) DO UPDATE SET after = $5, head = $6`, p.ID, p.RunID, clean(p.Root), p.Before, p.After, p.Head, p.Base, clean(p.Problem))
 		return nil
 	})
 }

@@ -222,14 +222,14 @@ func (r *repository) refresh(ctx context.Context, hidden []string, say func(stri
 			if branch == "HEAD" {
 				head = tip
 			}
-			if err := cmp.Or(r.private.remove(branch), r.private.write("HEAD", []byte(head+"\n"))); err != nil {
+			if err := cmp.Or(r.dropUnfinished(), r.private.remove(branch), r.private.write("HEAD", []byte(head+"\n"))); err != nil {
 				return err
 			}
 			e.Branch, e.Tip, e.Base = branch, tip, tip
 		}
 		// An index belongs to its HEAD, so the real one is no use to a sandbox that has gone elsewhere.
 		index := r.indexStamp() + strings.Join(hidden, "\x00")
-		if !moved && (index == e.Index || r.privateTip("HEAD") != tip || exists(filepath.Join(string(r.private), "MERGE_HEAD"))) {
+		if !moved && (index == e.Index || r.privateTip("HEAD") != tip || locate.Unfinished(string(r.private))) {
 			return nil
 		}
 		e.Index = index

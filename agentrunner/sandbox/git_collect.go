@@ -160,6 +160,8 @@ func (r *repository) advance(ctx context.Context, e *exchanged, tip string) (why
 		return "", nil
 	case branch != e.Branch || refs["HEAD"] != e.Tip:
 		return "the workspace's git branch has moved outside meanwhile", nil
+	case locate.Unfinished(r.own):
+		return "a merge, rebase or the like is unfinished outside, and must be committed there", nil
 	}
 	from := e.Tip
 	if from == "" {

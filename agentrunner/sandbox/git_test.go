@@ -2,7 +2,10 @@
 
 package sandbox
 
-import "testing"
+import (
+	"fmt"
+	"testing"
+)
 
 func TestCommitsComeOutAndNothingElseOfGit(t *testing.T) {
 	for _, place := range []string{"project", "worktree"} {
@@ -36,6 +39,7 @@ func TestHistoryIsNeverDamaged(t *testing.T) {
 		"rewritten": {inside: `git commit -q --amend -m theirs`, said: "rewrite history"},
 		"elsewhere": {inside: `git switch -qc side; git commit -q --allow-empty -m theirs`, said: "not on the workspace's git branch"},
 		"raced":     {inside: `git commit -q --allow-empty -m theirs`, meanwhile: `git commit -q --allow-empty -m mine`, said: "moved outside"},
+		"mid-merge": {inside: `git commit -q --allow-empty -m theirs`, meanwhile: `git rev-parse HEAD >.git/MERGE_HEAD`, said: "unfinished outside"},
 		"gitlink":   {inside: `git init -q sub; git -C sub commit -q --allow-empty -m x; git add sub 2>&-; git commit -qm theirs`, said: "add the repository sub"},
 		"malformed": {inside: `tree=$(printf '100644 blob %s\t.git\n' $(git rev-parse :file) | git mktree); git update-ref HEAD $(git commit-tree -p HEAD -m x $tree)`, said: "could not be fetched"},
 		"destroyed": {inside: `rm -rf .git/* 2>&- || true; mkfifo .git/HEAD; ln -s ~/.ssh .git/refs; ln -s ~/.ssh/key .git/index`},
@@ -55,6 +59,21 @@ func TestHistoryIsNeverDamaged(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestACommitOutsideEndsTheSandboxsMerge(t *testing.T) {
+	w := newWorld(t)
+	waits := func() string {
+		waits, merging, err := Unfinished(t.Context(), w.StateDir, w.Place)
+		w.must(err)
+		return fmt.Sprint(waits, " ", merging)
+	}
+	side := w.outside(`git switch -qc side; echo side >other; git add .; git commit -qm side; git switch -q main; git rev-parse side`)
+	w.inside(`git merge -q --no-ff --no-commit side 2>&-`)
+	w.equal(waits(), "true "+side)
+	w.outside(`git commit -q --allow-empty -m mine`)
+	w.equal(waits(), "false ")
+	w.equal(w.inside(`git commit -q --allow-empty -m next; git log -1 --format=%p | wc -w`), "1")
 }
 
 func TestOddRepositories(t *testing.T) {

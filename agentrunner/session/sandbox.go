@@ -24,7 +24,7 @@ const sandboxGuide = `You work inside Operator's sandbox, where commands and edi
 - You can write the workspace, /tmp and a private home directory. The user's other files and variables are absent. Agents', editors' and git's settings are read-only, and files that the project forbids reading cannot be opened.
 - The only network is the proxy in HTTP_PROXY. A new host waits for the user's decision, and a 403 from the proxy says why one was stopped. A server that you start on localhost gets a link on the run's page.
 - Only commits on the current git branch leave the sandbox, at the end of your turn. Do not switch branches or rewrite earlier history.
-- If the sandbox stops something that you need, do not work around it. Tell the user which path, variable, local port or host to allow under Sandbox on the project's page.`
+- If the sandbox stops something that you need, do not work around it. Tell the user which path, variable, local port or host to allow under Sandbox on the project's page. A merge or an edit that changes read-only settings needs a turn outside the sandbox.`
 
 // maxSaid bounds what one sandbox adds to a transcript.
 const maxSaid = 50
@@ -150,7 +150,8 @@ func (r *recorder) explainStop(output string) {
 	if t := r.turn; t.confined() && !r.explained && (strings.Contains(output, "ead-only file system") || strings.Contains(output, "EROFS")) {
 		r.explained = true
 		r.write("", transcript.EventNotice, transcript.Body{Text: "The sandbox stopped a write. It keeps the system, toolchains and the settings of git, " +
-			"agents and editors read-only. To let it write another folder, list that under Sandbox on the project's page."})
+			"agents and editors read-only. To let it write another folder, list that under Sandbox on the project's page. " +
+			"A merge or an edit that changes such settings needs a turn in another mode."})
 	}
 }
 

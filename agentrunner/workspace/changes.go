@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"operator/agentrunner/rundir"
+	"operator/agentrunner/sandbox"
 	"operator/agentrunner/workspace/points"
 	"operator/agentrunner/workspace/worktree"
 	"operator/store"
@@ -64,7 +65,9 @@ func (ws Worktrees) Before(ctx context.Context, turn store.Turn, w *store.Worktr
 	}))
 	if err := ws.withFiles(ctx, turn.RunID, w, func(f files) error {
 		taken, err := f.capture(ctx, root)
-		p.Before, p.Head = taken.ID, taken.Head
+		if p.Before, p.Head = taken.ID, taken.Head; err == nil {
+			p.Base, err = f.mergeBase(ctx)
+		}
 		return err
 	}); err != nil {
 		p.Before, p.Problem = "", err.Error()
@@ -119,6 +122,11 @@ func (f files) after(ctx context.Context, p store.RestorePoint) error {
 		sets = append(sets, own)
 	}
 	totals, err := f.totals(ctx, cmp.Or(p.Before, p.After), p.After)
+	if f.worktree != nil { // what the agent committed there is part of the change
+		if p.Head = p.Base; len(totals) > 0 {
+			p.Head = totals[0].Base
+		}
+	}
 	if sets = append(sets, totals...); len(sets) > 0 {
 		err = cmp.Or(err, store.Persist(ctx, func() error { return f.store.SaveChangeSets(ctx, f.runID, sets...) }))
 	}
@@ -171,9 +179,26 @@ func (f files) shown(ctx context.Context) (set store.ChangeSet, err error) {
 	if err != nil {
 		return set, err
 	}
-	set = store.ChangeSet{Scope: store.ChangesInAll, Old: shown.Base, Base: shown.Base, Tree: shown.Tree}
+	base, err := f.mergeBase(ctx)
+	if err != nil {
+		return set, err
+	}
+	set = store.ChangeSet{Scope: store.ChangesInAll, Old: base, Base: base, Tree: shown.Tree}
 	set.New, err = f.points.Commit(ctx, shown.Kept, points.Notes{Large: shown.Large, Nested: shown.Nested})
 	return set, err
+}
+
+// mergeBase is empty for a checkout.
+func (f files) mergeBase(ctx context.Context) (string, error) {
+	if f.worktree == nil {
+		return "", nil
+	}
+	tree := worktree.Tree(f.worktree.Tree)
+	_, merging, err := sandbox.Unfinished(ctx, f.stateDir, placeOf(tree))
+	if err != nil {
+		return "", err
+	}
+	return tree.MergeBase(ctx, merging)
 }
 
 // FileText does store.JobFileText.

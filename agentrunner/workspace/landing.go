@@ -120,6 +120,8 @@ func (ws Worktrees) merge(ctx context.Context, state store.RunState) (worktree.L
 	return worktree.Tree(state.Worktree.Tree).Merge(ctx, l)
 }
 
+var errUnfinished = errors.New("a merge, rebase or the like in the sandbox is unfinished; have the agent finish it, or commit in the worktree")
+
 // landing brings out the commits that a sandbox still holds, and decides which hooks may run.
 func (ws Worktrees) landing(ctx context.Context, state store.RunState, asked store.Landing) (l worktree.Landing, err error) {
 	l = worktree.Landing{Title: state.WorkTitle(), Message: asked.Message, Squash: asked.Squash, Tree: asked.Tree, Target: asked.Target, Exact: asked.Exact,
@@ -130,6 +132,9 @@ func (ws Worktrees) landing(ctx context.Context, state store.RunState, asked sto
 	}
 	if err := ws.rescue(ctx, state); err != nil {
 		return l, err
+	}
+	if waits, _, err := sandbox.Unfinished(ctx, ws.machine.StateDir, placeOf(tree)); waits || err != nil {
+		return l, cmp.Or(err, errUnfinished)
 	}
 	l.Hooks, err = ws.commitHooks(ctx, state)
 	return l, err
@@ -178,6 +183,9 @@ func setback(what string, refusal error) store.Setback {
 			"Run `git merge %.12s` here. Resolve each conflict so that what both sides meant is kept, and commit the merge. Do not push.", r, r.Conflict)
 	} else if ok {
 		why.Overtaken = r.Overtaken
+	} else if errors.Is(refusal, errUnfinished) {
+		why.Obstacle, why.Remedy = store.ObstacleConflict, "A merge, rebase or the like that you began is unfinished. "+
+			"Resolve each conflict so that what both sides meant is kept, and commit the result. Do not push."
 	} else if failure, ok := errors.AsType[*hookFailure](refusal); ok {
 		why.Obstacle, why.Remedy = store.ObstacleHook, "The project's git hooks refused to commit your work. Fix the cause, and leave the hooks as they are. They said:\n\n"+failure.output
 	}

@@ -168,14 +168,18 @@ func (f files) findWay(ctx context.Context, state store.RunState, r store.Rewind
 	} else if err != nil {
 		return w, store.Refuse(store.Conflict, "Nothing was changed, because the files as they are now could not be saved first: %v.", err)
 	}
-	undo := store.RestorePoint{ID: r.ID, RunID: f.runID, Root: r.Root, Before: now.ID, Head: now.Head}
+	base, err := f.mergeBase(ctx)
+	if err != nil {
+		return w, err
+	}
+	undo := store.RestorePoint{ID: r.ID, RunID: f.runID, Root: r.Root, Before: now.ID, Head: now.Head, Base: base}
 	if last := len(taken) - 1; last >= 0 && taken[last].ID == r.ID { // a crash cut it short
 		undo, taken = taken[last], taken[:last]
 	}
 	if r.Path != "" {
 		w.steps, err = f.revert(ctx, now.ID, r.Path)
 	} else if from := slices.IndexFunc(taken, func(p store.RestorePoint) bool { return p.ID == r.Target }); from >= 0 {
-		w, err = f.wayBack(ctx, state, taken[from:], now.ID)
+		w, err = f.wayBack(ctx, state, taken[from:], now.ID, base)
 	}
 	if err == nil {
 		err = f.spareUnsaved(ctx, w.steps, undo.Before, now.ID)
@@ -202,9 +206,9 @@ func (f files) spareUnsaved(ctx context.Context, steps []points.Step, undo, now 
 }
 
 // wayBack takes back what the run did from the first of some points on, and no more.
-func (f files) wayBack(ctx context.Context, state store.RunState, taken []store.RestorePoint, now string) (w way, err error) {
+func (f files) wayBack(ctx context.Context, state store.RunState, taken []store.RestorePoint, now, base string) (w way, err error) {
 	taken = slices.DeleteFunc(taken, func(p store.RestorePoint) bool { return p.Before == "" })
-	own := map[string]bool{}
+	own, merged := map[string]bool{}, map[string]bool{}
 	w.foreign = map[string]bool{}
 	mark := func(paths map[string]bool, from, to string) error {
 		steps, err := f.points.Steps(ctx, from, to)
@@ -232,12 +236,20 @@ func (f files) wayBack(ctx context.Context, state store.RunState, taken []store.
 			return w, err
 		}
 	}
+	// A turn's merge stays in the history, so taking its files back would have Merge undo other people's commits.
+	if at := slices.IndexFunc(taken, func(p store.RestorePoint) bool { return p.Base != "" && p.Base != p.Head }); at >= 0 {
+		if err := mark(merged, taken[at].Base, base); err != nil {
+			return w, err
+		}
+	}
 	if w.steps, err = f.points.Plan(ctx, now, taken[0].Before); err != nil {
 		return w, err
 	}
 	for i, step := range w.steps {
 		switch path := filepath.Join(taken[0].Root, step.Path); {
 		case step.Left != "":
+		case merged[step.Path]:
+			w.steps[i].Left = "it has changes that were merged in"
 		case !own[step.Path]:
 			w.steps[i].Left = "only someone else changed it"
 		case f.worktree == nil && !strings.HasPrefix(path, state.Run.Dir+"/") && strings.HasPrefix(state.Run.Dir, taken[0].Root+"/") && !slices.Contains(state.Files, path):
@@ -271,7 +283,33 @@ func (f files) revert(ctx context.Context, now, path string) (steps []points.Ste
 		}
 		steps = append(steps, step)
 	}
-	return steps, err
+	if err != nil || set.New == "" {
+		return steps, err
+	}
+	return steps, f.spareUnshown(ctx, steps, set.New, now)
+}
+
+// spareUnshown leaves all the steps if one of their files is no longer as the run's changes showed it.
+func (f files) spareUnshown(ctx context.Context, steps []points.Step, shown, now string) error {
+	why := "someone else has changed it since the last turn"
+	if f.worktree != nil {
+		current, err := f.shown(ctx)
+		if err != nil {
+			return err
+		}
+		now, why = current.New, "it has changed since it was shown, so look at it again"
+	}
+	since, err := f.points.Steps(ctx, shown, now)
+	if !slices.ContainsFunc(steps, func(step points.Step) bool { return since[step.Path].Path != "" }) {
+		return err
+	}
+	for i := range steps {
+		steps[i].Left = why
+	}
+	if f.worktree != nil {
+		return f.after(ctx, store.RestorePoint{RunID: f.runID, Root: f.worktree.Path})
+	}
+	return nil
 }
 
 // Inherit gives the worktree of a forked run the files of the turn that it was forked from, once.

@@ -110,3 +110,19 @@ func TestASandboxedRunsHooksAreConfined(t *testing.T) {
 	equal(t, "whether a hook wrote outside", w.Exists("escaped"), false)
 	equal(t, "the sandbox's stash", w.Git("show", w.Git("for-each-ref", "--format=%(refname)", "refs/sandbox")+":one"), "aside")
 }
+
+func TestAMergeThatWaitsInTheSandboxHoldsUpLanding(t *testing.T) {
+	w := world(t)
+	w.Write("shared", "start\n")
+	w.Commit()
+	id := w.Run("agent", "--worktree", "--permissions", "sandbox", "run: echo mine >shared; git commit -qam mine").Want(0).ID("run")
+	w.Write("shared", "theirs\n")
+	w.Write("colleague", "1\n")
+	w.Commit()
+	w.Run("agent", "-r", id, "run: git merge main").Want(0)
+	equal(t, "whether the colleague's file counts as the run's", strings.Contains(w.Run("ctl", "changes", id).Want(0, "shared").Stdout, "colleague"), false)
+	w.Run("ctl", "merge", id).Want(1, "unfinished", "ctl resolve")
+	w.Run("agent", "-r", id, "run: echo both >shared; git commit -qam merged").Want(0)
+	w.Run("ctl", "merge", id).Want(0, "Merged.")
+	equal(t, "the files", w.Read("shared")+w.Read("colleague"), "both\n1\n")
+}

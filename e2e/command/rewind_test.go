@@ -203,3 +203,33 @@ func TestAWorktreesChanges(t *testing.T) {
 	h.same("the status", string(h.send("run: rm -rf '"+tree+"'").Status), string(store.Failed))
 	h.says(h.changed(store.ChangesInAll, "app/b c large").Problem, "folder is gone")
 }
+
+func TestGoingBackSparesOtherPeoplesWork(t *testing.T) {
+	h := newHistory(t)
+	h, _ = h.start("run: echo mine >a; echo mine >c", "worktree", "true")
+	tree := h.RunState(h.run).Worktree.Path
+	h.Write("a", "theirs\n")
+	h.Write("theirs", "1\n")
+	h.Commit()
+	merging := h.send("run: git commit -qam mine; git merge main; echo both >a; git commit -qam merged; echo 2 >app/b")
+	fork := h.Run("agent", "-r", h.run, "--fork", "--turn", merging.ID, "--worktree", "hello").Want(0).ID("run")
+	history{World: h.World, t: t, run: fork}.changed(store.ChangesInAll, "a app/b c")
+	h.Run("ctl", "rewind", merging.ID, "--confirm").Want(0, "merged in")
+	h.changed(store.ChangesInAll, "a c")
+	h.same("the merged files", h.Read(tree+"/a")+h.Read(tree+"/theirs"), "both\n1\n")
+
+	h.Write(tree+"/c", "mine\nthe owner's\n")
+	h.Run("ctl", "revert", h.run, "c").Want(1, "changed since it was shown")
+	h.Run("ctl", "changes", h.run).Want(0, "+the owner's")
+	h.Run("ctl", "revert", h.run, "c").Want(0)
+	h.changed(store.ChangesInAll, "a")
+
+	h.Write(".gitignore", ".env\n")
+	h.Write(".env", "SECRET\n")
+	h.Commit()
+	h, _ = h.start("run: echo 2 >a; : >.gitignore")
+	h.says(h.Run("ctl", "changes", h.run).Want(0).Stdout, ".env", "ignored it before", "!SECRET")
+	h.Write("a", "2\nthe owner's\n")
+	h.Run("ctl", "revert", h.run, "a").Want(1, "someone else has changed it")
+	h.same("the owner's edit", h.Read("a"), "2\nthe owner's\n")
+}

@@ -140,6 +140,13 @@ func TestAGivenCheckAFailedSetupAndAnIdleSchedule(t *testing.T) {
 	equal(t, "an unchanged worktree", w.Exists(state.Worktree.Path), false)
 	wantText(t, "the transcript", w.Transcript(id), "are kept in", "report.log")
 
+	w.Write(".operator/project.toml", `setup = "echo locked >>.gitignore"`)
+	w.Commit()
+	w.Run("project", "trust", "--yes").Want(0)
+	id = w.Run("schedule", "trigger", "report").Want(0).ID("run")
+	w.WaitRun(id, "the removal of a worktree that only its set-up changed", func(s store.RunState) bool { return s.Worktree.Empty && !s.Worktree.Leaving })
+	wantText(t, "the transcript", w.Transcript(id), "are kept in", ".gitignore")
+
 	w.Write(".operator/project.toml", `setup = "echo no compiler; exit 4"`)
 	w.Commit()
 	w.Run("project", "trust", "--yes").Want(0)

@@ -66,12 +66,19 @@ func (s Store) Changes(ctx context.Context, old, fresh string) ([]store.Change, 
 	return changes, nil
 }
 
-// addUnkept adds the large files and repositories that two sides only name.
+// addUnkept deals with the files and repositories that a side only names.
 func (s Store) addUnkept(ctx context.Context, changes []store.Change, old, fresh string) ([]store.Change, error) {
 	was, wasErr := s.notes(ctx, old)
 	now, err := s.notes(ctx, fresh)
 	if err = cmp.Or(wasErr, err); err != nil {
 		return nil, err
+	}
+	// Nobody is known to have written these, and one may be a secret that a sandbox could not read.
+	unseen := Notes{Ignored: was.Ignored}.unseen()
+	for i, c := range changes {
+		if (c.Status == "added" || c.Status == "renamed") && unseen(c.Path) != "" {
+			changes[i] = store.Change{Path: c.Path, OldPath: c.OldPath, Status: c.Status, Summary: "Git ignored it before, so it is not shown."}
+		}
 	}
 	large := slices.AppendSeq(slices.Collect(maps.Keys(was.Large)), maps.Keys(now.Large))
 	slices.Sort(large)

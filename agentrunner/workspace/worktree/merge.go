@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+
+	"operator/agentrunner/project/locate"
 )
 
 // Landed is a finished Merge.
@@ -185,10 +187,8 @@ func checkTarget(ctx context.Context, g git, meant string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	for _, sign := range []string{"MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "BISECT_LOG", "rebase-merge", "rebase-apply"} {
-		if exists(filepath.Join(gitDir, sign)) {
-			return "", refusal("the checkout is in the middle of a merge, rebase, cherry-pick, revert or bisect; finish or abort it")
-		}
+	if locate.Unfinished(gitDir) || exists(filepath.Join(gitDir, "BISECT_LOG")) {
+		return "", refusal("the checkout is in the middle of a merge, rebase, cherry-pick, revert or bisect; finish or abort it")
 	}
 	switch target, err := g.text(ctx, "branch", "--show-current"); {
 	case err != nil:

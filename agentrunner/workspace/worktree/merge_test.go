@@ -122,7 +122,9 @@ func TestNoHookOrHelperRuns(t *testing.T) {
 	sh(t, z.Path, "echo z >b")
 	for _, tree := range []Tree{x, y} {
 		shown, err := tree.Show(t.Context(), tree.Repo+"/.git/objects", 1<<20)
-		if err != nil || sh(t, tree.Repo, "git -c core.fsmonitor=false diff-tree "+shown.Base+" "+shown.Tree) == "" {
+		check(t, err)
+		base, err := tree.MergeBase(t.Context(), "")
+		if err != nil || sh(t, tree.Repo, "git -c core.fsmonitor=false diff-tree "+base+" "+shown.Tree) == "" {
 			t.Fatalf("got %+v, %v", shown, err)
 		}
 		check(t, mergeAs(t, tree, "Work"))

@@ -10,8 +10,8 @@ import (
 
 // Shown is a worktree as git would commit it.
 type Shown struct {
-	// Base is the commit that it is compared with, and Tree the id of the tree that Merge would commit.
-	Base, Tree string
+	// Tree is the id of the tree that Merge would commit.
+	Tree string
 	// Kept is Tree without the changes to the Large files, which have their object ids.
 	Kept  string
 	Large map[string]string
@@ -74,15 +74,20 @@ func (t Tree) Show(ctx context.Context, objects string, maxFile int64) (Shown, e
 		}
 	}
 	shown.Tree, shown.Kept, shown.Nested = now.tree, cmp.Or(now.kept, now.tree), now.nested
-	shown.Base, err = r.mergeBase(ctx, g, t)
-	return shown, err
+	return shown, nil
 }
 
-// mergeBase is the latest commit of the worktree that the project has too, so that what was merged in does not count as the run's.
-func (r *repository) mergeBase(ctx context.Context, g git, t Tree) (string, error) {
+// MergeBase is the latest commit of the worktree that the project has too, so that what was merged in does not count as the run's.
+// merging, if set, is the commit of an unfinished merge that git's own folder does not know of.
+func (t Tree) MergeBase(ctx context.Context, merging string) (string, error) {
+	r, g, err := t.reading(ctx)
+	if err != nil {
+		return "", err
+	}
 	args := []string{"merge-base", "HEAD", t.Base}
-	if exists(filepath.Join(r.record, "MERGE_HEAD")) { // its files are there already
-		args[1] = "MERGE_HEAD"
+	if merging != "" || exists(filepath.Join(r.record, "MERGE_HEAD")) { // its files are there already
+		other, _ := g.resolve(ctx, cmp.Or(merging, "MERGE_HEAD")+"^{commit}")
+		args[1] = cmp.Or(other, "HEAD")
 	}
 	for _, name := range []string{"HEAD", "@{upstream}"} {
 		if tip, _ := r.checkout.resolve(ctx, name); tip != "" {
