@@ -35,7 +35,7 @@ func (a *app) keepAlerting(ctx context.Context, listening string) {
 
 // registered runs an action once the database knows the config's webhooks.
 func (a *app) registered(run action) func(*cobra.Command, []string) error {
-	return a.connected(func(ctx context.Context, args []string) error {
+	return a.existing(func(ctx context.Context, args []string) error {
 		a.alerts = a.sender("")
 		if err := a.alerts.Register(ctx); err != nil {
 			return err
@@ -67,7 +67,7 @@ owner's devices. It is tried once, and the command exits with 1 if any fails.`,
 			Short: "Show or choose what is pushed to the first owner's devices",
 			Long: `Show or choose what is pushed to the first owner's devices. The events are
 needs_you, finished, failed, ready_for_review and limit.`,
-			RunE: a.connected(a.chooseAlerts),
+			RunE: a.showOrSet(a.chooseAlerts),
 		}),
 		a.addJSON(&cobra.Command{
 			Use:   "remove ID",

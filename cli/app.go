@@ -102,6 +102,19 @@ func (a *app) reading(run, none action) func(*cobra.Command, []string) error {
 	})
 }
 
+// existing is connected for an action on what has been stored, which therefore never creates the tables.
+func (a *app) existing(run action) func(*cobra.Command, []string) error { return a.reading(run, nil) }
+
+// showOrSet is connected for an action that only reads unless it is given arguments.
+func (a *app) showOrSet(run action) func(*cobra.Command, []string) error {
+	return func(cmd *cobra.Command, args []string) error {
+		if len(args) == 0 {
+			return a.existing(run)(cmd, args)
+		}
+		return a.connected(run)(cmd, args)
+	}
+}
+
 // keepUp keeps statuses true in a process that stays for long without a runner.
 func (a *app) keepUp() { a.untilClose(a.store.Upkeep(a.config.StateDir).Run) }
 

@@ -55,7 +55,7 @@ func (a *app) projectBudgetCommand(dir *string) *cobra.Command {
 		Use: "budget [AMOUNT]", Short: "Show or set what the project's runs together may spend in a day",
 		Long:    budgetHelp + "\n\nThe default for each single run is \"operator project set --budget\".",
 		Example: "  operator project budget \"20usd, 10M tokens\" --zone Europe/Paris\n  operator project budget 30usd --continue",
-		RunE: a.inProject(dir, func(ctx context.Context, p here, words []string) error {
+		RunE: a.showOrSet(a.located(dir, func(ctx context.Context, p here, words []string) error {
 			var r struct {
 				Budget    *store.DailyBudget `json:"daily_budget"`
 				Continued []store.Submission `json:"continued"`
@@ -77,7 +77,7 @@ func (a *app) projectBudgetCommand(dir *string) *cobra.Command {
 			}
 			r.Continued = orEmpty(r.Continued)
 			return a.showBudgets(ctx, r, "", budgets, r.Continued)
-		}),
+		})),
 	}
 	cmd.Flags().StringVar(&change.Zone, "zone", "", "the time `ZONE` of the day (default this machine's, when the budget is first set)")
 	cmd.Flags().BoolVar(&change.Continue, "continue", false, "also continue the runs that it stopped in the last 24 hours")

@@ -17,7 +17,7 @@ func (a *app) ctlCommand() *cobra.Command {
 	msg := a.runCommand("msg ID TEXT", "Send a message to the ops of a flow that have not started", a.steer)
 	msg.Args = cobra.MinimumNArgs(2)
 	return group("ctl", "Inspect and control a run, and decide its requests",
-		a.readCommand("status ID", "Show a run's status, reason, ops and pending controls", a.status),
+		a.runCommand("status ID", "Show a run's status, reason, ops and pending controls", a.status),
 		a.runCommand("pause ID", "Let a flow's running ops finish, and start no more", a.pause),
 		a.runCommand("resume ID", "Lift a flow's pause", a.unpause),
 		msg,
@@ -37,15 +37,8 @@ type runAction func(ctx context.Context, run report.Run, rest []string) error
 // runCommand returns a command that acts on a run.
 func (a *app) runCommand(use, short string, do runAction) *cobra.Command {
 	return a.addJSON(&cobra.Command{
-		Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeRuns, RunE: a.connected(a.onRun(do)),
+		Use: use, Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeRuns, RunE: a.existing(a.onRun(do)),
 	})
-}
-
-// readCommand returns a command that only shows a run.
-func (a *app) readCommand(use, short string, do runAction) *cobra.Command {
-	cmd := a.runCommand(use, short, do)
-	cmd.RunE = a.reading(a.onRun(do), nil)
-	return cmd
 }
 
 func (a *app) onRun(do runAction) action {

@@ -17,7 +17,7 @@ import (
 
 func (a *app) attemptsCommand() *cobra.Command {
 	var diffs bool
-	cmd := a.readCommand("attempts ID [PATH]", "Compare a run with the other attempts at its task", func(ctx context.Context, run report.Run, paths []string) error {
+	cmd := a.runCommand("attempts ID [PATH]", "Compare a run with the other attempts at its task", func(ctx context.Context, run report.Run, paths []string) error {
 		attempts, err := a.store.Attempts(ctx, run.ID)
 		if err != nil {
 			return err

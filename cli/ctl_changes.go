@@ -16,7 +16,7 @@ import (
 )
 
 // fileCommand returns a command about a run's changes within the scope that --changes names.
-func (a *app) fileCommand(use, short string, args cobra.PositionalArgs, do func(ctx context.Context, ref store.FileRef, rest []string) error) (*cobra.Command, action) {
+func (a *app) fileCommand(use, short string, args cobra.PositionalArgs, do func(ctx context.Context, ref store.FileRef, rest []string) error) *cobra.Command {
 	var scope string
 	act := a.onRun(func(ctx context.Context, run report.Run, rest []string) error {
 		state, err := a.store.RunState(ctx, run.ID)
@@ -46,14 +46,14 @@ func (a *app) fileCommand(use, short string, args cobra.PositionalArgs, do func(
 		return do(ctx, ref, rest)
 	})
 	cmd := a.runCommand(use, short, nil)
-	cmd.Args, cmd.RunE = args, a.connected(act)
+	cmd.Args, cmd.RunE = args, a.existing(act)
 	cmd.Flags().StringVar(&scope, "changes", string(store.ChangesInAll), "`WHICH`: all, review (since your last) or a turn's id")
-	return cmd, act
+	return cmd
 }
 
 func (a *app) changesCommand() *cobra.Command {
 	var lines int
-	cmd, act := a.fileCommand("changes ID [PATH]", "Show what a run changed", cobra.RangeArgs(1, 2), func(ctx context.Context, ref store.FileRef, rest []string) error {
+	cmd := a.fileCommand("changes ID [PATH]", "Show what a run changed", cobra.RangeArgs(1, 2), func(ctx context.Context, ref store.FileRef, rest []string) error {
 		r, err := a.store.ChangeReview(ctx, ref.RunID, ref.Scope)
 		if err == nil && len(rest) > 0 {
 			var f store.ReviewFile
@@ -89,7 +89,6 @@ func (a *app) changesCommand() *cobra.Command {
 		}
 		return a.offerMerge(ctx, ref.RunID, r.Set.Tree)
 	})
-	cmd.RunE = a.reading(act, nil)
 	cmd.Flags().IntVar(&lines, "context", 0, "show at least `N` lines around each change")
 	return cmd
 }
@@ -125,7 +124,7 @@ func (a *app) offerMerge(ctx context.Context, runID, tree string) error {
 
 func (a *app) viewedCommand() *cobra.Command {
 	var undo bool
-	cmd, _ := a.fileCommand("viewed ID PATH", "Mark a file as viewed, until it changes again", cobra.ExactArgs(2), func(ctx context.Context, ref store.FileRef, rest []string) error {
+	cmd := a.fileCommand("viewed ID PATH", "Mark a file as viewed, until it changes again", cobra.ExactArgs(2), func(ctx context.Context, ref store.FileRef, rest []string) error {
 		ref.Path = rest[0]
 		return a.controlled(ctx, ref.RunID, a.store.MarkViewed(ctx, ref, !undo), cmp.Or(map[bool]string{true: "The mark was removed."}[undo], "Marked as viewed."))
 	})

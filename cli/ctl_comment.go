@@ -14,7 +14,7 @@ import (
 
 func (a *app) commentCommand() *cobra.Command {
 	n := store.NewComment{Author: "terminal"}
-	cmd, _ := a.fileCommand("comment ID PATH:LINES TEXT", "Comment on lines of a run's changes", cobra.MinimumNArgs(3), func(ctx context.Context, ref store.FileRef, rest []string) (err error) {
+	cmd := a.fileCommand("comment ID PATH:LINES TEXT", "Comment on lines of a run's changes", cobra.MinimumNArgs(3), func(ctx context.Context, ref store.FileRef, rest []string) (err error) {
 		colon := strings.LastIndexByte(rest[0], ':')
 		if colon < 0 {
 			return usage("name the lines as PATH:12 or PATH:12-14")
@@ -40,7 +40,7 @@ func (a *app) commentsCommand() *cobra.Command {
 	var send, background bool
 	var remove, edit, text string
 	cmd := a.runCommand("comments ID", "List a run's review comments, edit or delete one, or send the unsent ones to the agent", nil)
-	list := a.connected(a.onRun(func(ctx context.Context, run report.Run, _ []string) error {
+	list := a.existing(a.onRun(func(ctx context.Context, run report.Run, _ []string) error {
 		var err error
 		if remove != "" {
 			err = a.store.DeleteComment(ctx, run.ID, remove)

@@ -19,7 +19,7 @@ func (a *app) prCommand() *cobra.Command {
 	cmd.Example = `  operator ctl pr run_7fx --title "Mend the parser" --draft
   operator ctl pr run_7fx --refresh
   operator ctl pr run_7fx --send checks`
-	act := a.connected(a.onRun(func(ctx context.Context, run report.Run, _ []string) (err error) {
+	act := a.existing(a.onRun(func(ctx context.Context, run report.Run, _ []string) (err error) {
 		switch {
 		case manual:
 			return a.controlled(ctx, run.ID, a.store.StopAutoPush(ctx, run.ID), "Later turns are pushed only when you ask.")

@@ -20,7 +20,7 @@ func (a *app) queueCommand() *cobra.Command {
 	cmd.Example = `  operator ctl queue run_7fx
   operator ctl queue turn_k2d --position 1 --prompt "Only the parser."
   operator ctl queue run_7fx --send`
-	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
+	cmd.RunE = a.existing(func(ctx context.Context, args []string) error {
 		ref, err := a.store.Resolve(ctx, args[0])
 		if err != nil {
 			return err

@@ -23,7 +23,7 @@ shows a run's pending requests whole.`,
   operator ctl allow req_5tm --remember project --rule "go test"
   operator ctl allow req_c2d --answer 2 --answer "Keep the old name."`,
 		Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeRequests,
-		RunE: a.connected(func(ctx context.Context, args []string) error { return a.decide(ctx, args[0], decision) }),
+		RunE: a.existing(func(ctx context.Context, args []string) error { return a.decide(ctx, args[0], decision) }),
 	}
 	cmd.Flags().StringArrayVar(&decision.Answers, "answer", nil, "`TEXT` or an option's number; once for each question, in order")
 	return a.addRemember(cmd, &decision)
@@ -35,7 +35,7 @@ func (a *app) denyCommand() *cobra.Command {
 		Use:   "deny REQUEST [REASON]",
 		Short: "Refuse a request; the turn goes on",
 		Args:  cobra.MinimumNArgs(1), ValidArgsFunction: a.completeRequests,
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.existing(func(ctx context.Context, args []string) error {
 			decision.Reason = term.Join(" ", decision.Reason, strings.Join(args[1:], " "))
 			return a.decide(ctx, args[0], decision)
 		}),

@@ -22,7 +22,7 @@ func (a *app) rewindCommand() *cobra.Command {
 	cmd.Example = `  operator ctl rewind turn_k2d
   operator ctl rewind run_7fx --turn turn_k2d --restore files --confirm
   operator ctl rewind turn_k2d --prompt "Use a map instead."`
-	cmd.RunE = a.connected(func(ctx context.Context, args []string) error {
+	cmd.RunE = a.existing(func(ctx context.Context, args []string) error {
 		ref, err := a.store.Resolve(ctx, args[0])
 		if err != nil {
 			return err

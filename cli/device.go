@@ -37,7 +37,7 @@ func (a *app) deviceSignOutCommand() *cobra.Command {
 		Use:   "signout ID",
 		Short: "Sign a browser out, and end its streams",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.existing(func(ctx context.Context, args []string) error {
 			d, err := a.store.SignOutDevice(ctx, args[0])
 			if err != nil {
 				return err

@@ -98,10 +98,12 @@ func nextCommand(run store.MorningRun) string {
 	switch {
 	case run.Next == store.NextContinue && !run.Kind.IsFlow():
 		return "operator agent -r " + run.ID + " --prompt '<instruction>'"
+	case run.Next == store.NextContinue && run.Status != store.Completed:
+		return "operator flow --resume " + run.ID
 	case run.Next == store.NextTickets:
 		return "operator ticket list --cwd " + proc.Quote(run.Dir)
 	case run.Next == store.NextTools:
-		return "operator tools"
+		return "operator limits try"
 	}
 	verbs := map[store.NextStep]string{store.NextReview: "ctl changes", store.NextResolve: "ctl resolve", store.NextCheck: "ctl check",
 		store.NextBudget: "ctl budget", store.NextUnpause: "ctl resume", store.NextCompare: "ctl attempts"}

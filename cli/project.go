@@ -39,9 +39,13 @@ It holds trust, rules and the defaults of its new runs.`
 
 // inProject runs an action that changes the project of dir, which it adds if need be.
 func (a *app) inProject(dir *string, run projectAction) func(*cobra.Command, []string) error {
-	return a.connected(func(ctx context.Context, args []string) error {
+	return a.connected(a.located(dir, run))
+}
+
+func (a *app) located(dir *string, run projectAction) action {
+	return func(ctx context.Context, args []string) error {
 		return a.withProject(ctx, *dir, a.store.Locate, run, args)
-	})
+	}
 }
 
 // readingProject runs an action that only reads the project of dir.

@@ -16,7 +16,7 @@ import (
 func (a *app) scheduleCommand() *cobra.Command {
 	cmd := group("schedule", "Start an agent, a flow or a play at set times",
 		a.scheduleCreateCommand(), a.scheduleEditCommand(), a.scheduleListCommand(),
-		a.aboutSchedule("get", "Show a schedule and its next times", a.showSchedule),
+		a.onSchedule("get", "Show a schedule and its next times", a.showSchedule),
 		a.scheduleRunsCommand(),
 		a.onSchedule("trigger", "Fire a schedule now, and leave its times as they are", a.triggerSchedule),
 		a.onSchedule("enable", "Turn a schedule on; missed times are not caught up", a.enableSchedule(true)),
@@ -49,15 +49,8 @@ func (a *app) withSchedule(do scheduleAction) action {
 
 func (a *app) onSchedule(verb, short string, do scheduleAction) *cobra.Command {
 	return a.addJSON(&cobra.Command{
-		Use: verb + " SCHEDULE", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSchedules, RunE: a.connected(a.withSchedule(do)),
+		Use: verb + " SCHEDULE", Short: short, Args: cobra.ExactArgs(1), ValidArgsFunction: a.completeSchedules, RunE: a.existing(a.withSchedule(do)),
 	})
-}
-
-// aboutSchedule is onSchedule for a command that only reads.
-func (a *app) aboutSchedule(verb, short string, do scheduleAction) *cobra.Command {
-	cmd := a.onSchedule(verb, short, do)
-	cmd.RunE = a.reading(a.withSchedule(do), nil)
-	return cmd
 }
 
 // listNothing is what a list shows before anything has been stored.
@@ -143,7 +136,7 @@ func (a *app) showSchedule(ctx context.Context, s store.Schedule) error {
 
 func (a *app) scheduleRunsCommand() *cobra.Command {
 	var limit uint16
-	cmd := a.aboutSchedule("runs", "List a schedule's firings and their runs", func(ctx context.Context, s store.Schedule) error {
+	cmd := a.onSchedule("runs", "List a schedule's firings and their runs", func(ctx context.Context, s store.Schedule) error {
 		firings, err := a.store.Firings(ctx, s.ID, int(limit))
 		if err != nil {
 			return err

@@ -112,7 +112,7 @@ func (a *app) ticketListCommand(dir *string) *cobra.Command {
 			} else if t.WaitsFor != "" {
 				title += "; waits for " + t.WaitsFor + " to land"
 			}
-			rows = append(rows, term.Cells(tint, string(t.Stage), t.PriorityName(), t.Type, t.Name, t.RunID, title, term.Join(", ", string(t.RunStatus), report.Result(t.RunCheck))))
+			rows = append(rows, term.Cells(tint, string(t.Stage), t.PriorityName(), t.Type, t.Name, t.RunID, title, term.Join(", ", string(t.RunStatus), report.Result(t.RunCheck), t.RunWait.Reason)))
 		}
 		return a.list(orEmpty(b.tickets), rows, `No tickets. Write one with "operator ticket new".`)
 	}
@@ -181,7 +181,7 @@ func (a *app) openBoard(ctx context.Context, dir string) (b board, err error) {
 			return b, store.Refuse(store.Conflict, "The project's tickets cannot be read: %s", p.Problem)
 		}
 	}
-	b.tickets, err = a.store.Tickets(ctx, b.project)
+	b.tickets, err = a.store.ShownTickets(ctx, b.project)
 	return b, err
 }
 

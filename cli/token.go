@@ -70,7 +70,7 @@ func (a *app) tokenListCommand() *cobra.Command {
 		Use:   "list",
 		Short: "List the tokens' names, roles and expiry",
 		Args:  cobra.NoArgs,
-		RunE: a.connected(func(ctx context.Context, _ []string) error {
+		RunE: a.existing(func(ctx context.Context, _ []string) error {
 			people, err := a.store.People(ctx)
 			if err != nil {
 				return err
@@ -95,7 +95,7 @@ func (a *app) tokenRevokeCommand() *cobra.Command {
 		Use:   "revoke NAME",
 		Short: "End a token, with its sign-ins and streams",
 		Args:  cobra.ExactArgs(1),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.existing(func(ctx context.Context, args []string) error {
 			person, err := a.store.RevokeToken(ctx, args[0])
 			if err != nil {
 				return err
@@ -116,7 +116,7 @@ With it they work only in the mode sandbox, in projects that have that as their
 default: "operator project set --permissions sandbox".`,
 		ValidArgs: []string{"on", "off"},
 		Args:      cobra.MatchAll(cobra.MaximumNArgs(1), cobra.OnlyValidArgs),
-		RunE: a.connected(func(ctx context.Context, args []string) error {
+		RunE: a.showOrSet(func(ctx context.Context, args []string) error {
 			if len(args) > 0 {
 				if err := a.store.SandboxMembers(ctx, args[0] == "on"); err != nil {
 					return err

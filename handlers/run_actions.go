@@ -40,6 +40,11 @@ func (s *Server) addTurn(w http.ResponseWriter, r *http.Request) error {
 	if f.err != nil {
 		return f.err
 	}
+	for _, term := range store.TermFields {
+		if f.text(term.Name) != "" {
+			return store.Refuse(store.Invalid, "A run keeps its settings; leave out %s, or start a new run.", term.Name)
+		}
+	}
 	sub, err := s.store.AddTurn(r.Context(), n)
 	if err != nil {
 		return err

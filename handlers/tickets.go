@@ -25,7 +25,7 @@ func (s *Server) tickets(ctx context.Context, query url.Values) (_ views.Page, e
 	// The stream is given this query, and must keep to this project when others are opened.
 	query.Set("project", b.Project.Dir)
 	query.Set("machine", b.Project.Machine)
-	b.Tickets, err = s.store.Tickets(ctx, b.Project)
+	b.Tickets, err = s.store.ShownTickets(ctx, b.Project)
 	return b.Page(), err
 }
 

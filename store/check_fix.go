@@ -40,9 +40,12 @@ func (s *Store) KeepFileCheck(ctx context.Context, runID, command string) error 
 const checkOutdated = `coalesce(nullif(c.tree, '') <> (SELECT tree FROM change_sets WHERE run_id = c.run_id AND scope = 'all'),
 	EXISTS (SELECT FROM turns WHERE run_id = c.run_id AND started_at > c.created_at AND role <> 'check'))`
 
-// latestResult is the CheckResult of the row of runs, or NULL if it has had no check. A pass holds only for the files that it saw.
-const latestResult = `(SELECT CASE WHEN c.result = 'running' AND (SELECT ended_at IS NOT NULL FROM turns WHERE id = c.turn_id)
-		OR c.result = 'passed' AND ` + checkOutdated + ` THEN 'not_checked' ELSE c.result END
+// latestResult is the CheckResult of the row of runs, or NULL if it has had no check. A pass holds only for the files
+// that it saw, and a failure until a check passes.
+const latestResult = `(SELECT CASE WHEN c.result = 'passed' AND ` + checkOutdated + ` THEN 'not_checked'
+		WHEN c.result = 'not_checked' OR c.result = 'running' AND (SELECT ended_at IS NOT NULL FROM turns WHERE id = c.turn_id)
+		THEN coalesce((SELECT nullif(result, 'passed') FROM checks WHERE run_id = c.run_id AND result IN ('passed', 'failed') ORDER BY created_at DESC LIMIT 1), 'not_checked')
+		ELSE c.result END
 	FROM checks c WHERE c.run_id = runs.id ORDER BY c.created_at DESC LIMIT 1)`
 
 // checkResultOf is what settle makes of latestResult. Work that must pass, and has ended with no check, reads

@@ -102,6 +102,17 @@ func TestAPassHoldsOnlyForTheFilesThatItSaw(t *testing.T) {
 	}
 }
 
+func TestAFailureStandsUntilACheckPasses(t *testing.T) {
+	f := newFixture(t)
+	run := f.create(NewRun{Prompt: "work", Terms: Terms{CheckCommand: "make test"}}).RunID
+	f.checkedAs(f.claim(), CheckFailed)
+	for _, step := range [][2]CheckResult{{NotChecked, CheckFailed}, {CheckPassed, CheckPassed}, {NotChecked, NotChecked}} {
+		f.checkedAs(f.claim(), step[0])
+		want(t, "the result after "+string(step[0]), f.wantStatus(run, Completed).CheckResult, step[1])
+		f.send(run, "more", "")
+	}
+}
+
 func TestACheckedOpRunsAloneAndAFlowHasFixRounds(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	run := f.create(NewRun{Kind: KindFlow, Prompt: "goal", Timeout: time.Hour, Terms: Terms{CheckCommand: "make test", FixRounds: new(1)}}).RunID

@@ -199,7 +199,7 @@ func (s *Store) SetDefaults(ctx context.Context, id string, d Defaults) error {
 	return s.changeProject(ctx, id, func(tx *txn, p Project) error {
 		var m Machine
 		tx.get(&m, selectMachines+`WHERE name = $1`, p.Machine)
-		for _, agent := range append(checked.agents(), d.Tool) {
+		for _, agent := range append(checked.agents(), d.Tool, checked.Fallback) {
 			if tool, _, _ := strings.Cut(agent, "/"); tool != "" {
 				if err := (&PreparedRun{NewRun: NewRun{Tool: tool}}).Fit(m, Defaults{}); err != nil {
 					return err

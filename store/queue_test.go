@@ -90,6 +90,18 @@ func TestAQueueIsChangedHeldAndSentOn(t *testing.T) {
 	want(t, "the turns in flight", len(f.state(run).InFlight), 1+MaxQueued)
 }
 
+func TestAHeldMessageLendsNoSettingsToOneThatOvertakesIt(t *testing.T) {
+	f, ctx := newFixture(t), t.Context()
+	run := f.create(NewRun{Prompt: "live", Plan: true}).RunID
+	live := f.claim()
+	_, err := f.AddTurn(ctx, NewTurn{RunID: run, Prompt: "held", Delivery: DeliverQueue, Switches: Switches{Plan: new(false), Model: "big"}})
+	f.ok(err)
+	f.ok(f.Stop(ctx, run, live.ID, true))
+	f.ok(f.EndTurn(ctx, live, Stopped.Outcome()))
+	f.send(run, "next", "")
+	want(t, "the settings", f.claim().Settings, live.Settings)
+}
+
 func TestOnlyTheStopButtonHoldsAPlainFollowUp(t *testing.T) {
 	f, ctx := newFixture(t), t.Context()
 	for holdAll, after := range map[bool]string{false: "next", true: "next."} {

@@ -94,6 +94,7 @@ func (p *PreparedRun) Fit(m Machine, project Defaults) error {
 	if !p.Worktree || p.Kind == KindOperator || p.Tool != usual || p.Model != project.Model { // whoever chose an agent wants that one
 		project.Terms.Attempts = ""
 	}
+	fallback, _, _ := strings.Cut(p.Fallback, "/") // the project's was checked when it was set
 	p.Terms = p.Or(project.Terms)
 	if err := m.CheckMode(p.Permissions, p.Host); err != nil {
 		return err
@@ -117,6 +118,9 @@ func (p *PreparedRun) Fit(m Machine, project Defaults) error {
 	}
 	if !slices.Contains(names, p.Tool) {
 		return Refuse(Invalid, "There is no tool %q; the tools are %s.%s", p.Tool, strings.Join(names, ", "), skipped)
+	}
+	if fallback != "" && !slices.Contains(names, CanonicalTool(fallback)) {
+		return Refuse(Invalid, "There is no tool %q to fall back on; the tools are %s.", fallback, strings.Join(names, ", "))
 	}
 	if p.Host != "" && !slices.Contains(m.Hosts, p.Host) {
 		return Refuse(Invalid, "There is no host %q; add [hosts.%s] to config.toml.", p.Host, p.Host)

@@ -68,6 +68,8 @@ type Ticket struct {
 	RunStatus Status           `db:"run_status" json:"run_status,omitempty"`
 	RunCause  transcript.Cause `db:"run_cause" json:"run_cause,omitempty"`
 	RunCheck  CheckResult      `db:"run_check" json:"run_check_result,omitempty"`
+	// RunWait is what holds its queued run back, other than WaitsFor. Only ShownTickets sets it.
+	RunWait Wait `db:"-" json:"run_wait,omitzero"`
 	// AttemptOf is as in Run. RunID is then the attempt that has landed, or else one that is not done with.
 	AttemptOf string `db:"attempt_of" json:"attempt_of,omitempty"`
 	// HasWorktree is true while its run has changes to merge or discard.
@@ -122,6 +124,25 @@ func (s *Store) Boards(ctx context.Context) ([]Board, error) {
 func (s *Store) Tickets(ctx context.Context, p Board) ([]Ticket, error) {
 	return list[Ticket](ctx, s, selectTickets+`WHERE k.machine = $1 AND k.project = $2 ORDER BY k.priority, k.created_at, k.name`,
 		clean(cmp.Or(p.Machine, DefaultMachine)), clean(p.Dir))
+}
+
+// ShownTickets is Tickets with each one's RunWait.
+func (s *Store) ShownTickets(ctx context.Context, p Board) ([]Ticket, error) {
+	tickets, err := s.Tickets(ctx, p)
+	if err != nil {
+		return nil, err
+	}
+	runs := make([]*Run, len(tickets))
+	for i, t := range tickets {
+		runs[i] = &Run{ID: t.RunID, Status: t.RunStatus}
+	}
+	err = s.direct(ctx, func(tx *txn) error { tx.explainWaits(runs...); return nil })
+	for i, run := range runs {
+		if run.Wait.HeldBack() && tickets[i].WaitsFor == "" {
+			tickets[i].RunWait = run.Wait
+		}
+	}
+	return tickets, err
 }
 
 // TicketsInReview returns the tickets of every project that wait for review.

@@ -27,10 +27,10 @@ func (b Branch) Settings() transcript.Settings {
 	return transcript.Settings{Model: b.Model, Effort: b.Effort, Plan: b.Plan}
 }
 
-// NextSettings are those that a follow-up keeps, given the run's turns in flight.
+// NextSettings are those that a follow-up keeps, given the run's turns in flight. It goes ahead of those that are held.
 func (b Branch) NextSettings(inFlight []Turn) transcript.Settings {
 	for _, turn := range slices.Backward(inFlight) {
-		if turn.BranchID == b.ID && turn.Waiting {
+		if turn.BranchID == b.ID && turn.Waiting && !turn.Held {
 			return turn.Settings
 		}
 	}

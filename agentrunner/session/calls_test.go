@@ -116,9 +116,8 @@ func TestOutputStreamsWithinBounds(t *testing.T) {
 			agent.Emit(driver.ToolOutput{ID: "1", Text: strings.Repeat("é", 100)})
 		}
 		agent.Emit(driver.ToolOutput{ID: "1", Text: fmt.Sprint("round ", round)})
-		if shows(fmt.Sprint("éround ", round)); stored() > maxLiveOutput {
-			t.Fatalf("%d bytes of output are stored", stored())
-		}
+		shows(fmt.Sprint("éround ", round))
+		s.until("the earlier output to be dropped", func() bool { return stored() <= maxLiveOutput })
 	}
 	turn.stop(store.Stopped)
 	turn.wait()

@@ -66,6 +66,9 @@ func TestListingCreatesNoTables(t *testing.T) {
 	w.Run("schedule", "get", "tidy").Want(2, "stored nothing")
 	w.Run("machine", "list").Want(0, "No machines")
 	w.Run("tools", "--machine", "attic").Want(0, "No runner has served")
+	for _, command := range []string{"token list", "token sandbox", "alert list", "alert events", "project budget", "ctl queue x", "ctl budget x", "ctl comments x", "ctl services x"} {
+		w.Run(strings.Fields(command)...).Want(2, "stored nothing")
+	}
 	equal(t, "the tables", query(t, w, `SELECT count(*) FROM pg_tables WHERE schemaname = 'public'`), "0")
 }
 
