@@ -25,6 +25,8 @@ var (
 		"branch": regexp.MustCompile(`^-[a-zA-Z]*[dmMC]`), "commit": regexp.MustCompile(`^--am|^-[a-z]*n`),
 		"clone": everything, "config": everything, "bisect": everything, "submodule": everything, "difftool": everything, "mergetool": everything,
 	}
+	// gitPrints are the subcommands that can print files which no argument names.
+	gitPrints  = strings.Fields("diff show log grep")
 	everything = regexp.MustCompile(``)
 	// A build tool takes a further word for another target, or for a variable that replaces a command.
 	builders      = strings.Fields("make gmake just task rake gradle gradlew mvn mvnw")
@@ -36,8 +38,16 @@ var (
 // addsNothing reports whether further arguments leave a granted command doing the same sort of thing, inside the workspace.
 func (p Policy) addsNothing(dir string, granted, args []string) bool {
 	name := rule.Program(granted[0])
-	if slices.Contains(sweeping, name) && len(granted) > 1 || name == "awk" || name == "sed" {
+	if slices.Contains(sweeping, name) && len(granted) > 1 || name == "awk" || name == "sed" || rule.InContainer(slices.Concat(granted, args)) {
 		return len(args) == 0
+	}
+	// The rule's last word may be an option's value, and the program still to come.
+	if n, launches := rule.Lead(granted); launches && len(granted) > n+1 && strings.HasPrefix(granted[len(granted)-2], "-") &&
+		slices.ContainsFunc(args, func(arg string) bool { return arg != "." && rule.Interprets(arg) }) {
+		return false
+	}
+	if name == "git" && len(granted) > 1 && slices.Contains(gitPrints, granted[1]) && p.tracksSecret() && !p.readOnly(dir, slices.Concat([]string{name}, granted[1:], args)) {
+		return false
 	}
 	// A search of a folder reads files that no argument names.
 	if len(p.Secrets) > 0 && len(args) > 0 && (name == "rg" || name == "diff" || name == "grep" && slices.ContainsFunc(slices.Concat(granted, args), grepDescends.MatchString)) &&

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"os"
 	"path"
 	"path/filepath"
@@ -223,16 +224,23 @@ func hasWords(args, wanted []string) answer {
 	return result
 }
 
-// hasOption finds --force in --force=yes, and -rf in -f -r.
+// letterOf has the long options that nearly every program also takes as a letter.
+var letterOf = map[string]string{"--force": "-f", "--recursive": "-r"}
+
+// hasOption finds --all in --all=yes, and -rf in -f -R and in --recursive --force.
 func hasOption(args []string, option string) bool {
-	if strings.HasPrefix(option, "--") {
+	if option = cmp.Or(letterOf[option], option); strings.HasPrefix(option, "--") {
 		return slices.ContainsFunc(args, func(arg string) bool { return arg == option || strings.HasPrefix(arg, option+"=") })
 	}
 	var letters string
 	for _, arg := range args {
-		if strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") {
+		name, _, _ := strings.Cut(arg, "=")
+		if arg = cmp.Or(letterOf[name], arg); strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") {
 			letters += arg
 		}
+	}
+	if strings.ContainsAny(letters, "rR") {
+		letters += "rR"
 	}
 	return !strings.ContainsFunc(option, func(r rune) bool { return !strings.ContainsRune(letters, r) })
 }

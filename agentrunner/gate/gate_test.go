@@ -139,6 +139,18 @@ func TestARuleForASearchReadsNoSecret(t *testing.T) {
 	wantEffect(t, p, "", `grep -r KEY .`, `grep -R KEY`, `grep -d recurse KEY keys`, `rg -uu KEY`, `diff -rN keys src`)
 	p.Secrets = nil
 	wantEffect(t, p, rule.Allow, `grep -R KEY`, `rg -uu KEY`)
+
+	p = workspace(t, "git diff", "git show")
+	wantEffect(t, p, rule.Allow, `git diff`, `git show HEAD`)
+	p.Tracked = func() ([]string, error) { return []string{"keys/id.pem"}, nil }
+	wantEffect(t, p, rule.Allow, `git diff src/a.go`, `git diff --stat`)
+	wantEffect(t, p, "", `git diff`, `git show HEAD`)
+}
+
+func TestALaunchersRuleReachesNoShell(t *testing.T) {
+	p := workspace(t, "docker exec app", "docker run -v a:b alpine ls", "uv run --with requests", "npx -y eslint")
+	wantEffect(t, p, rule.Allow, `docker run -v a:b alpine ls`, `uv run --with requests pytest`, `npx -y eslint .`)
+	wantEffect(t, p, "", `docker exec app bash -c 'rm -rf data'`, `docker exec app rm data`, `uv run --with requests python -c x`)
 }
 
 func TestARefusalIsFoundWhereverItHides(t *testing.T) {
@@ -146,7 +158,7 @@ func TestARefusalIsFoundWhereverItHides(t *testing.T) {
 	wantEffect(t, p, rule.Refuse,
 		`git push`, `git status && git push origin`, `/usr/bin/git -C src push`, `g\it "push"`, `A=1 git push > x &`, `echo $(git push)`, `if true; then git push; fi`,
 		`bash -c 'git push'`, `sudo -u x env A=1 git push`, `eval git push`, `xargs -n1 git push`, `find . -exec rm -rf {} +`, `nohup sh -c "sh -c 'git push'"`,
-		`rm -f -r x`, `rm x -rvf`, `curl -s https://example.com`, `echo x > docs/a.md`, `bash -x deploy.sh`, `. ./deploy.sh`, `sudo sh deploy.sh`)
+		`rm -f -r x`, `rm -Rf x`, `rm --recursive --force x`, `rm x -rvf`, `curl -s https://example.com`, `echo x > docs/a.md`, `bash -x deploy.sh`, `. ./deploy.sh`, `sudo sh deploy.sh`)
 	wantEffect(t, p, rule.Ask, `$GIT push`, `git $ACTION`, `echo git push | sh`, `bash -c "$X"`, `git {push,x}`, `git 'unclosed`, `cd docs && echo x > a.md`)
 	wantEffect(t, p, "", `git stash push`, `git commit -m push`, `echo git push`, `rm -r x`, `cat docs/a.md`, `cat deploy.sh`, `cd src && echo x > a.md`, `[ -f x ] && ls $HOME`)
 	wantEffect(t, p, rule.Allow, `git status`)
@@ -197,6 +209,7 @@ func TestSuggestionsAreNarrow(t *testing.T) {
 		"make -C src test":      {run("make -C src test")},
 		"go test":               {run("go test ./... -run X")},
 		"npm run build":         {run("npm run build")},
+		"docker exec app ls":    {run("docker exec app ls")},
 		"npx eslint":            {run("npx eslint src")},
 		"python3 -m pytest":     {run("python3 -m pytest -q")},
 		"git add|git commit":    {run("git add -A && " + commitMessage)},
@@ -205,7 +218,7 @@ func TestSuggestionsAreNarrow(t *testing.T) {
 		"edit:src/|edit:go.mod": {edit("src/a.go", "src/b.go", p.Root+"/go.mod")},
 		"fetch:go.dev":          {fetch("https://go.dev/doc")},
 		"": {run("make"), run("make -j4"), run("git"), run("npm run"), run("bash x.sh"), run("sh"), run("python3 x.py"), run("python3.12 -c 'print(1)'"), run("node -e x"), run("npx node x"),
-			run("sudo make test"), run("xargs rm"), run("awk '{print}' x"), run("make test > x"), run("cd fake && git status"), edit("../secret"), edit(".git/config"), fetch("a query")},
+			run("docker exec app sh -c 'npm test'"), run("sudo make test"), run("xargs rm"), run("awk '{print}' x"), run("make test > x"), run("cd fake && git status"), edit("../secret"), edit(".git/config"), fetch("a query")},
 	} {
 		for _, call := range calls {
 			if got := strings.Join(Suggest(call, p), "|"); got != want {

@@ -71,6 +71,14 @@ func (p Policy) gitReadOnly(dir string, args []string) bool {
 	case args[0] != "diff" || history: // any commit may hold a secret
 		return false
 	}
+	return !p.tracksSecret()
+}
+
+// tracksSecret reports whether git tracks a file that may not be read, or cannot say.
+func (p Policy) tracksSecret() bool {
+	if len(p.Secrets) == 0 {
+		return false
+	}
 	tracked, err := p.Tracked()
-	return err == nil && !slices.ContainsFunc(tracked, func(name string) bool { return p.Secret(filepath.Join(p.Root, name)) })
+	return err != nil || slices.ContainsFunc(tracked, func(name string) bool { return p.Secret(filepath.Join(p.Root, name)) })
 }

@@ -78,14 +78,17 @@ func commandPattern(effect Effect, pattern string) (string, error) {
 var (
 	// Shells take a script after -c.
 	Shells       = strings.Fields("sh bash dash zsh ksh fish csh tcsh ash pwsh")
-	interpreters = strings.Fields("python pypy node nodejs ruby perl php lua luajit tclsh Rscript julia java osascript ts-node tsx source . eval " +
+	interpreters = strings.Fields("python ipython pypy node nodejs ruby perl php lua luajit tclsh Rscript julia java osascript ts-node tsx source . eval " +
 		"awk gawk mawk sed vi vim nvim ed emacs gdb sqlite psql mysql")
 	// Wrappers run the command that follows them, perhaps after options.
 	Wrappers = strings.Fields("sudo doas su env xargs time timeout nice nohup setsid stdbuf command builtin exec watch ssh chroot unshare flock " +
 		"parallel strace busybox trap alias")
 	// launchers run the program that follows these words.
 	launchers = []string{"npx", "bunx", "uvx", "pnpx", "npm exec", "npm x", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "bun x", "bundle exec",
-		"uv run", "poetry run", "pipenv run", "pipx run", "go run", "go tool", "deno run", "deno eval", "docker run", "docker exec", "mise exec"}
+		"uv run", "poetry run", "pipenv run", "pipx run", "go run", "go tool", "deno run", "deno eval", "mise exec"}
+	// containers run the program that follows these words and a container's or an image's name.
+	containers = []string{"docker run", "docker exec", "docker container run", "docker container exec", "docker compose run", "docker compose exec",
+		"docker-compose run", "docker-compose exec", "podman run", "podman exec", "kubectl exec", "kubectl run"}
 	// dispatchers do quite different things by the word that follows these.
 	dispatchers = []string{"make", "gmake", "just", "task", "rake", "gradle", "gradlew", "mvn", "mvnw", "git", "go", "cargo", "npm", "pnpm", "yarn", "bun", "deno",
 		"pip", "uv", "poetry", "bundle", "docker", "kubectl", "gh", "terraform", "dotnet", "swift", "mix", "composer", "brew", "apt", "apt-get", "systemctl", "operator",
@@ -108,13 +111,22 @@ func Interprets(word string) bool {
 // does: 0 for "ls -l", 1 for "make test" and 2 for "npm run build". launches is true if
 // another program comes next.
 func Lead(words []string) (n int, launches bool) {
-	for n = min(2, len(words)); n > 0; n-- {
-		lead := strings.Join(append([]string{Program(words[0])}, words[1:n]...), " ")
-		if launches = slices.Contains(launchers, lead); launches || slices.Contains(dispatchers, lead) {
+	for n = min(3, len(words)); n > 0; n-- {
+		if launches = leads(launchers, words[:n]) || leads(containers, words[:n]); launches || leads(dispatchers, words[:n]) {
 			break
 		}
 	}
 	return n, launches
+}
+
+func leads(list, words []string) bool {
+	return slices.Contains(list, strings.Join(append([]string{Program(words[0])}, words[1:]...), " "))
+}
+
+// InContainer reports whether a command runs a program in a container. Its options hide where that program's name stands.
+func InContainer(words []string) bool {
+	n, launches := Lead(words)
+	return launches && leads(containers, words[:n])
 }
 
 // TooWide says why a grant of these words, with any further arguments, would be a grant of anything.
@@ -135,8 +147,15 @@ func TooWide(words []string) error {
 		return errors.New("options before git's subcommand can point it anywhere; leave them out")
 	case n > 0 && operand < 0:
 		return fmt.Errorf("%s does many different things; add the one that it may do", strings.Join(words[:n], " "))
-	case launches:
-		return TooWide(words[n+operand:])
+	}
+	// A word after an option may be its value, so the program may come later.
+	for i := n + operand; launches && i < len(words); i++ {
+		if strings.HasPrefix(words[i], "-") || words[i] == "." && i > n+operand {
+			continue
+		}
+		if err := TooWide(words[i:]); err != nil || !strings.HasPrefix(words[i-1], "-") && !InContainer(words) {
+			return err
+		}
 	}
 	return nil
 }

@@ -73,6 +73,9 @@ func namesIn(command string, depth int) (names []string) {
 			names = append(names, namesIn(word, depth+1)...)
 		}
 	}
+	for i := 1; i < len(words); i++ {
+		names = append(names, moduleFiles(words[i-1], words[i])...)
+	}
 	// After a cd, a name starts from that folder.
 	for i, word := range words {
 		for _, name := range names {
@@ -82,6 +85,18 @@ func namesIn(command string, depth int) (names []string) {
 		}
 	}
 	return names
+}
+
+// moduleFiles returns the files that "python -m" and node may find by a name, given the word before it.
+func moduleFiles(before, name string) []string {
+	switch filepath.Base(before) {
+	case "-m":
+		name = strings.ReplaceAll(name, ".", "/")
+		return []string{name + ".py", name + "/__main__.py"}
+	case "node":
+		return []string{name + ".js", name + "/index.js"}
+	}
+	return nil
 }
 
 // name is a file's path from the top of the workspace, which is the same in every worktree.

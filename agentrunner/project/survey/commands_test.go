@@ -1,7 +1,10 @@
 package survey
 
 import (
+	"errors"
 	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -23,6 +26,23 @@ func TestOnlyWhatCouldRunIsBound(t *testing.T) {
 		if got := withoutData(command); got != want {
 			t.Errorf("of %q there is left %q", command, got)
 		}
+	}
+}
+
+func TestScriptsAreBoundHoweverTheyAreNamed(t *testing.T) {
+	root, err := filepath.EvalSymlinks(t.TempDir())
+	err = errors.Join(err, os.CopyFS(root, fstest.MapFS{
+		ProjectFile:       {Data: []byte(`check = "python3 -m scripts.hook && node scripts/srv && make test"`)},
+		"scripts/hook.py": {}, "scripts/srv.js": {}, "test.js": {}, ".husky/_/pre-commit": {}, ".husky/pre-commit": {},
+	}), exec.Command("git", "-C", root, "init", "-q").Run(), exec.Command("git", "-C", root, "config", "core.hooksPath", ".husky/_").Run())
+	found, surveyErr := Whole(t.Context(), locate.Dir(root))
+	var bound []string
+	for _, file := range found.Files {
+		bound = append(bound, file.Path)
+	}
+	want := []string{".husky/_/pre-commit", ".husky/pre-commit", ProjectFile, "scripts/hook.py", "scripts/srv.js"}
+	if err = errors.Join(err, surveyErr); err != nil || !slices.Equal(bound, want) {
+		t.Errorf("trust is bound to %q (%v)", bound, err)
 	}
 }
 

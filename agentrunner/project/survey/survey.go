@@ -167,7 +167,13 @@ func (s *surveyor) gitHooks(ctx context.Context) error {
 	entries, _ := os.ReadDir(dir)
 	for _, entry := range entries {
 		if hook := path.Join(dir, entry.Name()); !entry.IsDir() && !strings.Contains(entry.Name(), ".") {
-			s.add("", s.Root, driver.Setup{Parts: []driver.Part{{Kind: "git hook", Name: entry.Name(), Files: []string{hook}, Commands: []string{s.name(hook)}}}})
+			part := driver.Part{Kind: "git hook", Name: entry.Name(), Files: []string{hook}, Commands: []string{s.name(hook)}}
+			// Husky's hooks only run their namesakes one folder up.
+			script := path.Join(path.Dir(dir), entry.Name())
+			if _, err := os.Stat(script); err == nil && path.Base(path.Dir(dir)) == ".husky" {
+				part.Commands = append(part.Commands, s.name(script))
+			}
+			s.add("", s.Root, driver.Setup{Parts: []driver.Part{part}})
 		}
 	}
 	return nil
