@@ -1,8 +1,14 @@
 package store
 
-// onlySetUp holds if each turn of the run r is known to have changed no file. What has changed is then the set-up's, such as a lock file.
-const onlySetUp = `(SELECT bool_and(before <> '' AND after <> '') FROM restore_points WHERE run_id = r.id)
-	AND NOT EXISTS (SELECT FROM change_sets s JOIN restore_points p ON p.id = s.scope WHERE s.run_id = r.id AND s.count > 0)`
+import "context"
+
+// NoteSetUp marks a worktree's recorded changes, such as to a lock file, as the set-up's alone.
+func (s *Store) NoteSetUp(ctx context.Context, runID string) error {
+	return s.change(ctx, func(tx *txn) error {
+		tx.exec(`UPDATE worktrees w SET setup_tree = c.tree FROM change_sets c WHERE w.run_id = $1 AND c.run_id = $1 AND scope = 'all'`, runID)
+		return nil
+	})
+}
 
 // tidyWorktree closes the worktree of a schedule's ended run if nothing changed there, so that
 // they do not pile up. As after a merge, ignored files are kept and the run can go on in a new one.
@@ -13,7 +19,8 @@ func (tx *txn) tidyWorktree(runID string) {
 	}
 	if tx.get(&idle, `SELECT machine, coalesce(nullif(c.base, ''), w.base) AS base FROM runs r JOIN worktrees w ON w.run_id = r.id
 			LEFT JOIN change_sets c ON c.run_id = r.id AND scope = 'all'
-		WHERE r.id = $1 AND w.state = 'open' AND w.problem = '' AND coalesce(c.problem, '') = '' AND (w.changes = '[]' AND coalesce(c.count, 0) = 0 OR `+onlySetUp+`)
+		WHERE r.id = $1 AND w.state = 'open' AND w.problem = '' AND coalesce(c.problem, '') = ''
+			AND (w.changes = '[]' AND coalesce(c.count, 0) = 0 OR w.setup_tree <> '' AND w.setup_tree = c.tree)
 			AND r.status NOT IN ('queued', 'running', 'awaiting_input', 'paused') AND r.background = 0
 			AND EXISTS (SELECT FROM firings WHERE run_id IN (r.id, r.attempt_of))
 			AND NOT EXISTS (SELECT FROM turns WHERE run_id = r.id AND (ended_at IS NULL OR lasting))
@@ -29,7 +36,7 @@ func (tx *txn) tidyWorktree(runID string) {
 // tidyEarlier does the same for runs that did not complete, which stayed to be looked into until the schedule fired again.
 func (tx *txn) tidyEarlier(scheduleID string) {
 	for _, id := range all[string](tx, `SELECT w.run_id FROM worktrees w JOIN runs r ON r.id = w.run_id JOIN firings f ON f.run_id IN (r.id, r.attempt_of)
-		WHERE schedule_id = $1 AND state = 'open' AND (changes = '[]' OR `+onlySetUp+`)`, scheduleID) {
+		WHERE schedule_id = $1 AND state = 'open' AND (changes = '[]' OR setup_tree <> '')`, scheduleID) {
 		tx.tidyWorktree(id)
 	}
 }

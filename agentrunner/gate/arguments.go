@@ -38,13 +38,8 @@ var (
 // addsNothing reports whether further arguments leave a granted command doing the same sort of thing, inside the workspace.
 func (p Policy) addsNothing(dir string, granted, args []string) bool {
 	name := rule.Program(granted[0])
-	if slices.Contains(sweeping, name) && len(granted) > 1 || name == "awk" || name == "sed" || rule.InContainer(slices.Concat(granted, args)) {
+	if slices.Contains(sweeping, name) && len(granted) > 1 || name == "awk" || name == "sed" || rule.OpenEnded(granted) || rule.InContainer(slices.Concat(granted, args)) {
 		return len(args) == 0
-	}
-	// The rule's last word may be an option's value, and the program still to come.
-	if n, launches := rule.Lead(granted); launches && len(granted) > n+1 && strings.HasPrefix(granted[len(granted)-2], "-") &&
-		slices.ContainsFunc(args, func(arg string) bool { return arg != "." && rule.Interprets(arg) }) {
-		return false
 	}
 	if name == "git" && len(granted) > 1 && slices.Contains(gitPrints, granted[1]) && p.tracksSecret() && !p.readOnly(dir, slices.Concat([]string{name}, granted[1:], args)) {
 		return false

@@ -148,9 +148,12 @@ func TestARuleForASearchReadsNoSecret(t *testing.T) {
 }
 
 func TestALaunchersRuleReachesNoShell(t *testing.T) {
-	p := workspace(t, "docker exec app", "docker run -v a:b alpine ls", "uv run --with requests", "npx -y eslint")
-	wantEffect(t, p, rule.Allow, `docker run -v a:b alpine ls`, `uv run --with requests pytest`, `npx -y eslint .`)
-	wantEffect(t, p, "", `docker exec app bash -c 'rm -rf data'`, `docker exec app rm data`, `uv run --with requests python -c x`)
+	p := workspace(t, "docker exec app", "docker run -v a:b alpine ls", "uv run --with requests", "npx -y eslint",
+		"kubectl -n prod", "docker compose exec web bundle exec rspec", "uv run --project api pytest")
+	wantEffect(t, p, rule.Allow, `docker run -v a:b alpine ls`, `uv run --project api pytest -q`, `npx -y eslint .`, `kubectl -n prod get pods`,
+		`docker compose exec web bundle exec rspec`)
+	wantEffect(t, p, "", `docker exec app bash -c 'rm -rf data'`, `docker exec app rm data`, `uv run --with requests python -c x`,
+		`uv run --with requests rm data`, `kubectl -n prod exec pod -- ls`)
 }
 
 func TestARefusalIsFoundWhereverItHides(t *testing.T) {

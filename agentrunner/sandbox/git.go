@@ -144,6 +144,8 @@ type exchanged struct {
 	Base string
 	// Index stamps the real index, with the paths that were hidden.
 	Index string
+	// Reset stamps the real ORIG_HEAD, which each "git reset" writes.
+	Reset string
 	// Given are the real references, and Kept the commits that came out without moving the branch.
 	Given map[string]string
 	Kept  []string
@@ -217,19 +219,26 @@ func (r *repository) refresh(ctx context.Context, hidden []string, say func(stri
 			return err
 		}
 		moved := branch != e.Branch || tip != e.Tip
-		if e.Given = refs; moved {
-			head := "ref: " + branch
-			if branch == "HEAD" {
-				head = tip
-			}
-			if err := cmp.Or(r.dropUnfinished(), r.private.remove(branch), r.private.write("HEAD", []byte(head+"\n"))); err != nil {
+		reset := r.stampOf("ORIG_HEAD")
+		anew := moved || reset != e.Reset && locate.Unfinished(string(r.private))
+		if moved {
+			if err := r.private.remove(branch); err != nil {
 				return err
 			}
 			e.Branch, e.Tip, e.Base = branch, tip, tip
 		}
+		if e.Given, e.Reset = refs, reset; anew {
+			head := "ref: " + branch
+			if branch == "HEAD" {
+				head = tip
+			}
+			if err := cmp.Or(r.dropUnfinished(), r.private.write("HEAD", []byte(head+"\n"))); err != nil {
+				return err
+			}
+		}
 		// An index belongs to its HEAD, so the real one is no use to a sandbox that has gone elsewhere.
-		index := r.indexStamp() + strings.Join(hidden, "\x00")
-		if !moved && (index == e.Index || r.privateTip("HEAD") != tip || locate.Unfinished(string(r.private))) {
+		index := r.stampOf("index") + strings.Join(hidden, "\x00")
+		if !anew && (index == e.Index || r.privateTip("HEAD") != tip || locate.Unfinished(string(r.private))) {
 			return nil
 		}
 		e.Index = index
@@ -237,8 +246,9 @@ func (r *repository) refresh(ctx context.Context, hidden []string, say func(stri
 	})
 }
 
-func (r *repository) indexStamp() string {
-	if info, err := os.Stat(filepath.Join(r.own, "index")); err == nil {
+// stampOf is empty if the real directory lacks the file.
+func (r *repository) stampOf(name string) string {
+	if info, err := os.Stat(filepath.Join(r.own, name)); err == nil {
 		return stamp(info)
 	}
 	return ""

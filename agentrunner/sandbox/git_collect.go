@@ -190,7 +190,7 @@ func (r *repository) advance(ctx context.Context, e *exchanged, tip string) (why
 		}
 	}
 	// The index comes first, since that step can be repeated.
-	before := r.indexStamp()
+	before := r.stampOf("index")
 	if _, err = r.git(ctx, strings.NewReader(entries.String()), nil, "update-index", "-z", "--index-info"); err == nil {
 		_, err = r.git(ctx, nil, nil, "update-ref", "-m", "commit in the sandbox", "HEAD", tip, e.Tip)
 	}
@@ -198,7 +198,7 @@ func (r *repository) advance(ctx context.Context, e *exchanged, tip string) (why
 		return "", err
 	}
 	if rest, same := strings.CutPrefix(e.Index, before); same {
-		e.Index = r.indexStamp() + rest
+		e.Index = r.stampOf("index") + rest
 	}
 	if e.Tip = tip; e.Branch != "HEAD" {
 		e.Given[e.Branch] = tip // or the next refresh would take it for news

@@ -61,19 +61,26 @@ func TestHistoryIsNeverDamaged(t *testing.T) {
 	}
 }
 
-func TestACommitOutsideEndsTheSandboxsMerge(t *testing.T) {
+func TestAnUnfinishedMergeIsGivenUpFromOutside(t *testing.T) {
 	w := newWorld(t)
 	waits := func() string {
 		waits, merging, err := Unfinished(t.Context(), w.StateDir, w.Place)
 		w.must(err)
 		return fmt.Sprint(waits, " ", merging)
 	}
-	side := w.outside(`git switch -qc side; echo side >other; git add .; git commit -qm side; git switch -q main; git rev-parse side`)
-	w.inside(`git merge -q --no-ff --no-commit side 2>&-`)
-	w.equal(waits(), "true "+side)
-	w.outside(`git commit -q --allow-empty -m mine`)
-	w.equal(waits(), "false ")
-	w.equal(w.inside(`git commit -q --allow-empty -m next; git log -1 --format=%p | wc -w`), "1")
+	side := w.outside(`git switch -qc side; echo side >file; git commit -qam side; git switch -q main; git rev-parse side`)
+	w.inside(`echo mine >file; git commit -qam mine`)
+	for _, c := range [][2]string{{"merge", "git commit -q --allow-empty -m mine"}, {"merge", "git reset -q --hard"}, {"rebase", "git reset -q --hard"}, {"merge", ""}} {
+		w.inside(`fails 'git ` + c[0] + ` side'`)
+		w.outside(`git status`)
+		w.equal(waits(), "true "+side)
+		if w.outside(c[1] + "\ngit checkout -q ."); c[1] == "" {
+			w.must(GiveUpUnfinished(t.Context(), w.StateDir, w.Place))
+		}
+		w.equal(waits(), "false ")
+		w.inside(`git commit -qa --allow-empty -m next`)
+		w.equal(w.outside(`git log -1 --format=%s; git log --merges; git show :file`), "next\nmine")
+	}
 }
 
 func TestOddRepositories(t *testing.T) {

@@ -140,6 +140,10 @@ func (t *turn) leaveSandbox(s *session) {
 	if !s.closed {
 		s.box.report(s.box.Collect(t.service.life))
 	}
+	if waits, _, _ := sandbox.Unfinished(t.service.life, t.service.machine.StateDir, t.place); waits {
+		t.Emit(driver.Notice{Text: "A merge, rebase or the like is unfinished in the sandbox, where git outside cannot see it. " +
+			"Have the agent finish it, or give it up with `git reset --hard`."})
+	}
 	if hosts := t.hosts.reached(); len(hosts) > 0 {
 		t.Emit(driver.Notice{Text: "Hosts reached from the sandbox: " + strings.Join(hosts, ", ") + "."})
 	}

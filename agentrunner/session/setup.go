@@ -54,7 +54,8 @@ func (t *turn) setUp(ctx context.Context) (ran bool, err error) {
 	}
 	c := projectCommand{name: "Set up", script: commands.Setup, dir: t.place.Root}
 	// Trust does not cover the code that a command calls, so it grants only while that is the base's.
-	if setup.Untouched(ctx) {
+	untouched := setup.Untouched(ctx)
+	if untouched {
 		c.grantedBy = "the project's trust"
 	}
 	first := setup.Stage == worktree.Fresh
@@ -74,6 +75,9 @@ func (t *turn) setUp(ctx context.Context) (ran bool, err error) {
 			Reason: fmt.Sprintf("The project's set-up failed: %v. Retry runs it once more, and then goes on either way.", err)}
 	case err != nil:
 		t.Emit(driver.Notice{Text: "The agent goes on without the project's set-up: " + err.Error() + "."})
+	case untouched && t.Run.Unattended:
+		t.rereadFiles()
+		store.Report(ctx, "note what a set-up changed", t.service.store.NoteSetUp(ctx, t.Run.ID))
 	}
 	return true, setup.Reach(worktree.Ready)
 }

@@ -120,7 +120,7 @@ func (ws Worktrees) merge(ctx context.Context, state store.RunState) (worktree.L
 	return worktree.Tree(state.Worktree.Tree).Merge(ctx, l)
 }
 
-var errUnfinished = errors.New("a merge, rebase or the like in the sandbox is unfinished; have the agent finish it, or commit in the worktree")
+var errUnfinished = errors.New("a merge, rebase or the like in the sandbox is unfinished; have the agent finish it, or give it up with `git reset --hard` in the worktree")
 
 // landing brings out the commits that a sandbox still holds, and decides which hooks may run.
 func (ws Worktrees) landing(ctx context.Context, state store.RunState, asked store.Landing) (l worktree.Landing, err error) {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"operator/agentrunner/project/locate"
 	"operator/agentrunner/sandbox"
 	"operator/agentrunner/workspace/points"
 	"operator/agentrunner/workspace/worktree"
@@ -76,6 +77,12 @@ func (f files) rewind(ctx context.Context, state store.RunState, r store.Rewind)
 	}
 	if err := f.save(ctx, way.undo); err != nil {
 		return plan, "", err
+	}
+	// A worktree keeps the files that were merged in. Without them, the sandbox's next commit would be a merge that brings nothing.
+	if f.worktree == nil && r.Path == "" {
+		if err := sandbox.GiveUpUnfinished(ctx, f.stateDir, locate.Dir(r.Root)); err != nil {
+			return plan, "", err
+		}
 	}
 	if err := f.restore(ctx, f.points, r.Root, r.Root, way.steps); err != nil {
 		return plan, "", fmt.Errorf("the rewind stopped part of the way: %w", err)

@@ -132,11 +132,9 @@ func (f files) wayBack(ctx context.Context, state store.RunState, taken []store.
 			return w, err
 		}
 	}
-	// A turn's merge stays in the history, so taking its files back would have Merge undo other people's commits.
-	if at := slices.IndexFunc(taken, func(p store.RestorePoint) bool { return p.Base != "" && p.Base != p.Head }); at >= 0 {
-		if err := mark(merged, taken[at].Base, base); err != nil {
-			return w, err
-		}
+	// A merge stays in the history, so taking its files back would have Merge undo other people's commits.
+	if err := mark(merged, f.baseBeforeMerges(taken, base), base); err != nil {
+		return w, err
 	}
 	if w.steps, err = f.points.Plan(ctx, now, taken[0].Before); err != nil {
 		return w, err
@@ -153,6 +151,19 @@ func (f files) wayBack(ctx context.Context, state store.RunState, taken []store.
 		}
 	}
 	return w, nil
+}
+
+// baseBeforeMerges returns the merge base from before what the worktree has merged in since some points, or else base, the present one.
+func (f files) baseBeforeMerges(taken []store.RestorePoint, base string) string {
+	for _, p := range taken {
+		switch {
+		case p.Base == "":
+		case f.worktree.Landed == "" && base == f.worktree.Base: // any merge was aborted
+		case f.worktree.Landed == "" || p.Base != p.Head: // a landing moves the base too, but between turns and by the run's own work
+			return p.Base
+		}
+	}
+	return base
 }
 
 // revert returns the steps that take one file out of the run's changes, under both its names if it was renamed.

@@ -147,6 +147,10 @@ func TestAGivenCheckAFailedSetupAndAnIdleSchedule(t *testing.T) {
 	w.WaitRun(id, "the removal of a worktree that only its set-up changed", func(s store.RunState) bool { return s.Worktree.Empty && !s.Worktree.Leaving })
 	wantText(t, "the transcript", w.Transcript(id), "are kept in", ".gitignore")
 
+	w.Run("schedule", "edit", "report", "run: echo kept >forced.log; git add -f forced.log; git commit -qm forced").Want(0)
+	state = w.WaitStatus(w.Run("schedule", "trigger", "report").Want(0).ID("run"), store.Completed)
+	equal(t, "a worktree with a commit", state.Worktree.State, store.TreeOpen)
+
 	w.Write(".operator/project.toml", `setup = "echo no compiler; exit 4"`)
 	w.Commit()
 	w.Run("project", "trust", "--yes").Want(0)

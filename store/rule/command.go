@@ -85,10 +85,9 @@ var (
 		"parallel strace busybox trap alias")
 	// launchers run the program that follows these words.
 	launchers = []string{"npx", "bunx", "uvx", "pnpx", "npm exec", "npm x", "pnpm exec", "pnpm dlx", "yarn exec", "yarn dlx", "bun x", "bundle exec",
-		"uv run", "poetry run", "pipenv run", "pipx run", "go run", "go tool", "deno run", "deno eval", "mise exec"}
-	// containers run the program that follows these words and a container's or an image's name.
-	containers = []string{"docker run", "docker exec", "docker container run", "docker container exec", "docker compose run", "docker compose exec",
-		"docker-compose run", "docker-compose exec", "podman run", "podman exec", "kubectl exec", "kubectl run"}
+		"uv run", "poetry run", "pipenv run", "pipx run", "go run", "go tool", "deno run", "deno eval", "docker run", "docker exec", "mise exec"}
+	// engines run a program in a container after the word run or exec.
+	engines = strings.Fields("docker docker-compose podman podman-compose nerdctl kubectl")
 	// dispatchers do quite different things by the word that follows these.
 	dispatchers = []string{"make", "gmake", "just", "task", "rake", "gradle", "gradlew", "mvn", "mvnw", "git", "go", "cargo", "npm", "pnpm", "yarn", "bun", "deno",
 		"pip", "uv", "poetry", "bundle", "docker", "kubectl", "gh", "terraform", "dotnet", "swift", "mix", "composer", "brew", "apt", "apt-get", "systemctl", "operator",
@@ -111,22 +110,35 @@ func Interprets(word string) bool {
 // does: 0 for "ls -l", 1 for "make test" and 2 for "npm run build". launches is true if
 // another program comes next.
 func Lead(words []string) (n int, launches bool) {
-	for n = min(3, len(words)); n > 0; n-- {
-		if launches = leads(launchers, words[:n]) || leads(containers, words[:n]); launches || leads(dispatchers, words[:n]) {
+	for n = min(2, len(words)); n > 0; n-- {
+		lead := strings.Join(append([]string{Program(words[0])}, words[1:n]...), " ")
+		if launches = slices.Contains(launchers, lead); launches || slices.Contains(dispatchers, lead) {
 			break
 		}
 	}
 	return n, launches
 }
 
-func leads(list, words []string) bool {
-	return slices.Contains(list, strings.Join(append([]string{Program(words[0])}, words[1:]...), " "))
+// InContainer reports whether a command runs a program in a container.
+func InContainer(words []string) bool {
+	return slices.Contains(engines, Program(words[0])) && (slices.Contains(words, "run") || slices.Contains(words, "exec"))
 }
 
-// InContainer reports whether a command runs a program in a container. Its options hide where that program's name stands.
-func InContainer(words []string) bool {
+// OpenEnded reports whether further arguments could name the program that some words launch,
+// since those may end in a container's name or an option's value.
+func OpenEnded(words []string) bool {
 	n, launches := Lead(words)
-	return launches && leads(containers, words[:n])
+	contained := InContainer(words)
+	for i := n; launches && !contained && i < len(words); i++ {
+		if !strings.HasPrefix(words[i], "-") && !takesValue(words[i-1]) {
+			return false
+		}
+	}
+	return launches || contained
+}
+
+func takesValue(word string) bool {
+	return strings.HasPrefix(word, "-") && !strings.Contains(word, "=") && !slices.Contains([]string{"--", "-y", "--yes"}, word)
 }
 
 // TooWide says why a grant of these words, with any further arguments, would be a grant of anything.
@@ -147,14 +159,13 @@ func TooWide(words []string) error {
 		return errors.New("options before git's subcommand can point it anywhere; leave them out")
 	case n > 0 && operand < 0:
 		return fmt.Errorf("%s does many different things; add the one that it may do", strings.Join(words[:n], " "))
-	}
-	// A word after an option may be its value, so the program may come later.
-	for i := n + operand; launches && i < len(words); i++ {
-		if strings.HasPrefix(words[i], "-") || words[i] == "." && i > n+operand {
-			continue
-		}
-		if err := TooWide(words[i:]); err != nil || !strings.HasPrefix(words[i-1], "-") && !InContainer(words) {
-			return err
+	case launches && !OpenEnded(words) && !takesValue(words[n+operand-1]):
+		return TooWide(words[n+operand:])
+	case launches || InContainer(words): // the program could be any of the words
+		for i := max(n, 1); i < len(words); i++ {
+			if name := Program(words[i]); name != "." && Interprets(name) && !slices.Contains(Wrappers, name) {
+				return TooWide(words[i:])
+			}
 		}
 	}
 	return nil

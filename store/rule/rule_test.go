@@ -21,6 +21,7 @@ func TestRulesAreReadAsPeopleWriteThem(t *testing.T) {
 func TestNoGrantIsOfAnything(t *testing.T) {
 	for _, text := range []string{"*", "make", "make -j4", "git", "npm run", "git -C x status", "bash", "bash -c", "/usr/bin/python3.12", "python -c", "python -m", "node -e x",
 		"sudo make test", "env", "xargs rm", "npx", "npx node", "uv run python", "uv run --with requests python", "docker exec app sh", "docker compose exec -T app bash", "ipython",
+		"docker compose -f dev.yml exec app sh", "kubectl -n prod exec pod -- sh -c", "uv run --frozen python -c x",
 		"edit:/", "edit:~/", "edit:/**"} {
 		if r, err := Parse(Allow, Command, text); err == nil {
 			t.Errorf("%q is granted as %q", text, r)
