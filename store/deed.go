@@ -66,7 +66,7 @@ var useCases = map[string]useCase{
 	"SyncTickets": bookkeeping, "ResyncTickets": bookkeeping, "PublishMachine": bookkeeping, "Notice": bookkeeping,
 	"SaveChangeSets": bookkeeping, "ChangesUnreadable": bookkeeping, "SaveCommands": bookkeeping, "SaveRestorePoint": bookkeeping,
 	"SaveTerminalCommand": bookkeeping, "SaveService": bookkeeping, "SaveAccount": bookkeeping, "SettleRewind": bookkeeping,
-	"SetTarget": bookkeeping, "SetBase": bookkeeping, "SetWorktreeBack": bookkeeping, "WorktreeRemoved": bookkeeping,
+	"NoteSetUp": bookkeeping, "SetTarget": bookkeeping, "SetBase": bookkeeping, "SetWorktreeBack": bookkeeping, "WorktreeRemoved": bookkeeping,
 	"WorktreeCombined": bookkeeping, "AdvanceMerge": bookkeeping, "CloseSessions": bookkeeping, "RemoveRunner": bookkeeping,
 	"DrainRunner": bookkeeping, "SavePull": bookkeeping, "PullCommitted": bookkeeping, "PullPushed": bookkeeping, "PullAnswered": bookkeeping,
 	"PullUnreachable": bookkeeping, "PullLanded": bookkeeping, "PullLeftWork": bookkeeping, "MarkSaved": bookkeeping, "MarkExported": bookkeeping,

@@ -145,6 +145,8 @@ const (
 	// mayMerge is true of work that Merge all takes.
 	mayMerge = `(r.status = 'completed' AND r.check_result = 'passed' AND r.review_of = '' AND ` + hasChanges + ` AND c.tree <> '' AND c.problem = ''
 		AND NOT ` + hasRival + ` AND NOT ` + hasPull + `)`
+	// holding selects the runs whose queue waits for a person.
+	holding = `SELECT run_id FROM turns WHERE ended_at IS NULL AND held`
 	// setAsideFor is why the work was set aside or refused a merge, unless it has had a turn since.
 	setAsideFor = `coalesce(nullif(w.problem, ''), (SELECT reason FROM merges WHERE run_id = r.id AND step = 'set_aside' AND tries > 0 AND updated_at >= r.updated_at
 		ORDER BY updated_at DESC LIMIT 1), '')`
@@ -163,12 +165,13 @@ const standings = `SELECT r.id, r.updated_at, r.cost_usd, r.input_tokens, r.outp
 		WHEN r.check_result = 'failed' THEN 'check-failed'
 		WHEN ` + mayMerge + ` THEN 'ready'
 		WHEN ` + hasChanges + ` AND r.status = 'completed' AND r.check_result <> 'passed' THEN 'not-checked'
-		WHEN ` + hasChanges + ` OR coalesce(nullif(k.move_to, ''), k.folder) = 'in-progress' OR k.id IS NOT NULL AND w.state = 'open' THEN 'needs-you'
+		WHEN ` + hasChanges + ` OR coalesce(nullif(k.move_to, ''), k.folder) = 'in-progress' OR k.id IS NOT NULL AND w.state = 'open'
+			OR r.id IN (` + holding + `) THEN 'needs-you'
 		ELSE 'done' END AS standing
 	FROM ` + runsWithWork + ` WHERE r.id = ANY(ARRAY(
 		SELECT id FROM runs WHERE NOT archived AND urgency > 0
 		UNION SELECT id FROM runs WHERE NOT archived AND urgency = 0 AND updated_at > $1 AND NOT dock
-		UNION ` + unlanded + `
+		UNION ` + unlanded + ` UNION ` + holding + `
 		UNION SELECT run_id FROM tickets WHERE run_id IS NOT NULL AND coalesce(nullif(move_to, ''), folder) = 'in-progress'))`
 
 // Morning reads it for the actor, and changes nothing.
@@ -211,7 +214,7 @@ func (m *Morning) noteNews(at time.Time) {
 
 func (tx *txn) morningRuns(ids []string, standing Standing, since time.Time) []MorningRun {
 	runs := allRuns[MorningRun](tx, `SELECT `+runColumns+`, r.updated_at > $2 AS new, coalesce(`+mayMerge+` AND (w.problem = '' OR w.obstacle <> 'conflict'), false) AS mergeable,
-			coalesce(c.tree, '') AS tree, coalesce(w.target, '') AS target, coalesce(c.count, 0) AS files,
+			coalesce(c.tree, '') AS tree, coalesce(w.target, '') AS target, coalesce(c.count, 0) AS files, r.id IN (`+holding+`) AS holds,
 			coalesce(w.state, '') AS tree_state, coalesce(w.empty, false) AS empty, `+setAsideFor+` AS set_aside_for, coalesce(c.problem, '') AS unreadable,
 			coalesce(w.problem <> '' AND w.obstacle <> '', false) AS obstructed, `+hasRival+` AS rivalled, `+hasPull+` AS pulled,
 			coalesce(latest.reason, '') AS check_reason, coalesce(latest.command, '') AS check_ran, coalesce(w.caution, '') AS caution,

@@ -43,6 +43,7 @@ type morningFacts struct {
 	Obstructed  bool      `db:"obstructed"`
 	Rivalled    bool      `db:"rivalled"`
 	Pulled      bool      `db:"pulled"`
+	Holds       bool      `db:"holds"`
 	CheckReason string    `db:"check_reason"`
 	CheckRan    string    `db:"check_ran"`
 	Caution     string    `db:"caution"`
@@ -85,6 +86,8 @@ func (r MorningRun) advice(standing Standing) (note string, next NextStep) {
 		return cmp.Or(r.CheckReason, "No check has seen its files as they are now."), NextCheck
 	case standing == StandingReady:
 		return r.Caution, NextReview
+	case r.Holds:
+		return "Its queued messages are held until you send or withdraw them.", NextOpen
 	case r.Pulled:
 		return "It has a pull request.", NextReview
 	case r.Status == Cancelled:

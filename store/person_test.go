@@ -114,6 +114,9 @@ func TestTheTrailHasEveryActorAndOutlivesTheRun(t *testing.T) {
 	f.ok(second(f.RevokeToken(t.Context(), "ci")))
 	want(t, "the trail", f.trail(TrailFilter{Limit: 2}), "ci (browser) started; ci (browser) allowed; ci (browser) made a rule; ci (browser) set the mode; "+
 		"mode all allowed; an agent, for ci made a schedule; a schedule of ci fired; ci (browser) put a project on the board; owner (terminal) deleted")
+	changes, err := f.WholeTrail(t.Context(), TrailFilter{RunID: sub.RunID, Kind: TrailChanges})
+	f.ok(err)
+	want(t, "what is left of the run's rule", changes.Entries[2].Subject, "allow command, for the run")
 	want(t, "the owner's part", f.trail(TrailFilter{Person: FirstOwner, RunID: sub.RunID}), "owner (terminal) deleted")
 	want(t, "people's decisions", f.trail(TrailFilter{Kind: TrailDecisions}), "ci (browser) allowed")
 	want(t, "automatic decisions", f.trail(TrailFilter{Kind: TrailAutomatic}), "mode all allowed")

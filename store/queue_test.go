@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,6 +56,9 @@ func TestAQueueIsChangedHeldAndSentOn(t *testing.T) {
 	f.wantQueue(run, "instead s. C. a.")
 	f.ok(f.EndTurn(ctx, f.claim(), Outcome{Status: Completed, Open: true}))
 	f.wantStatus(run, Completed)
+	morning, err := f.Morning(ctx)
+	f.ok(err)
+	want(t, "the morning's runs that need a person", morning.Piles[slices.Index(Standings, StandingNeedsYou)].Count, 1)
 	want(t, "a claim while the queue is held", f.tryClaim(f.runner), nil)
 
 	f.ok(f.BeginOwnTurn(ctx, live.Hold(), "own"))

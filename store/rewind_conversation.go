@@ -9,7 +9,7 @@ import (
 )
 
 // wasHeard is true of a turn that an agent may have been given.
-const wasHeard = `(started_at IS NOT NULL OR role = 'steer')`
+const wasHeard = `(started_at IS NOT NULL OR role IN ('steer', 'terminal'))`
 
 // flipped returns the turns that a rewind marks as rewound or, in an undo, no longer does.
 func (tx *txn) flipped(r Rewind) []Turn {
@@ -47,7 +47,8 @@ func (tx *txn) rewindConversation(r Rewind) (said string) {
 		tx.exec(`UPDATE snapshots SET branch_id = $2 WHERE branch_id = $1`, r.BranchID, shelf)
 	}
 	tx.exec(`UPDATE branches SET session_id = '', session_file = '', snapshot_size = 0, snapshot_hash = '', terminal_command = '', meter = NULL, cut = true,
-		cut_after = coalesce((SELECT id FROM turns WHERE branch_id = $1 AND started_at IS NOT NULL AND role NOT IN ('steer', 'check') AND NOT rewound ORDER BY started_at DESC LIMIT 1), '')
+		cut_after = coalesce((SELECT id FROM turns WHERE branch_id = $1 AND `+wasHeard+` AND role NOT IN ('steer', 'check') AND NOT rewound
+			ORDER BY coalesce(started_at, ended_at) DESC LIMIT 1), '')
 		WHERE id = $1`, r.BranchID)
 	tx.exec(`DELETE FROM todos WHERE run_id = $1 AND branch_id = $2`, r.RunID, r.BranchID)
 	return said
@@ -90,9 +91,9 @@ func (tx *txn) past(b Branch) (past Past) {
 	past.Forgotten = all[string](tx, `WITH RECURSIVE line AS (
 			SELECT parent_id, created_at, left_out FROM branches WHERE id = $1
 			UNION ALL SELECT p.parent_id, p.created_at, p.left_out FROM branches p JOIN line ON p.id = line.parent_id)
-		SELECT id FROM turns WHERE branch_id = $1 AND rewound
+		SELECT id FROM turns WHERE branch_id = $1 AND rewound OR run_id = $2 AND cause = $3
 		UNION SELECT t.id FROM line JOIN turns t ON t.branch_id = line.parent_id
-			WHERE t.created_at > line.created_at OR coalesce(t.id = ANY(line.left_out), t.rewound)`, b.ID)
+			WHERE t.created_at > line.created_at OR coalesce(t.id = ANY(line.left_out), t.rewound)`, b.ID, b.RunID, transcript.CauseBlocked)
 	tx.get(&past.Told, `SELECT told FROM forked_runs WHERE run_id = $1`, b.RunID)
 	return past
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"strings"
 	"time"
 
@@ -92,10 +93,18 @@ func (tx *txn) addRules(like Rule, rules []rule.Rule) (added []Rule, err error) 
 	}
 	for _, like.Rule = range rules {
 		added = append(added, tx.addRule(like))
-		tx.about(string(like.Effect) + " " + like.String())
+		tx.about(like.forTrail())
 	}
 	tx.did("made a rule")
 	return added, nil
+}
+
+// forTrail leaves out the pattern of a run's rule, which may repeat a command of the run's and must go with it.
+func (r Rule) forTrail() string {
+	if r.RunID != "" {
+		return fmt.Sprintf("%s %s, for the run", r.Effect, r.Kind)
+	}
+	return string(r.Effect) + " " + r.String()
 }
 
 // addRule returns the rule that is already there, if one is.
@@ -123,7 +132,7 @@ func (s *Store) RemoveRule(ctx context.Context, id string) (Rule, error) {
 		} else if r.Effect == rule.Refuse && tx.confined() {
 			return outside("A rule that refuses may be a part of it; ask an owner to remove this one.")
 		}
-		tx.about(string(r.Effect) + " " + r.String())
+		tx.about(r.forTrail())
 		tx.exec(`DELETE FROM rules WHERE id = $1`, r.ID)
 		tx.notify(TopicProjects)
 		return nil

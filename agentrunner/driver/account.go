@@ -8,6 +8,9 @@ import (
 // ErrLoggedOut is in the error of a turn whose agent has no valid login. It follows the tool's name.
 var ErrLoggedOut = errors.New("is not logged in")
 
+// ErrBlocked is in the error of a turn whose prompt a hook kept from the model. It follows the tool's name.
+var ErrBlocked = errors.New("did not take the prompt")
+
 // Throttled says that the agent is waiting out a rate limit by itself, which may take hours.
 type Throttled struct{}
 

@@ -76,6 +76,8 @@ func causeOf(err error) (transcript.Cause, time.Time) {
 		return transcript.CauseLimit, spent.ResetsAt
 	} else if errors.Is(err, driver.ErrLoggedOut) {
 		return transcript.CauseLoggedOut, time.Time{}
+	} else if errors.Is(err, driver.ErrBlocked) {
+		return transcript.CauseBlocked, time.Time{}
 	}
 	return transcript.CauseError, time.Time{}
 }

@@ -3,9 +3,11 @@ package session
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"operator/agentrunner/driver"
+	"operator/agentrunner/driver/wire"
 	"operator/agentrunner/gate"
 	"operator/store"
 	"operator/store/rule"
@@ -21,6 +23,8 @@ func (t *turn) Ask(ctx context.Context, req transcript.Ask) (driver.Decision, er
 	decision, err := t.ask(ctx, req, t.judge)
 	if decision.Allow && req.Kind == transcript.AskPermission {
 		t.granted(req)
+	} else if decision.Allow && req.Kind == transcript.AskPlan {
+		t.approved.Store(true)
 	}
 	if decision.Allow && t.awaitPoint(ctx) != nil {
 		return driver.Decision{}, ctx.Err()
@@ -43,7 +47,11 @@ func (t *turn) judge(ask transcript.Ask) (n store.NewRequest, err error) {
 		return n, nil
 	}
 	contained := t.confined() && gate.Contained(ask.Call, policy, t.Worktree != nil)
-	switch v := gate.Decide(ask.Call, policy); v.Effect {
+	v := gate.Decide(ask.Call, policy)
+	if v.Effect != rule.Refuse && t.editsUnplanned(ask.Call) {
+		v = gate.Verdict{Effect: rule.Ask, By: "plan mode"}
+	}
+	switch v.Effect {
 	case rule.Allow, rule.Refuse:
 		n.Ruling = store.Ruling(v)
 	case rule.Ask:
@@ -60,6 +68,12 @@ func (t *turn) judge(ask transcript.Ask) (n store.NewRequest, err error) {
 		}
 	}
 	return n, nil
+}
+
+// editsUnplanned reports whether a call edits the workspace while the agent should only plan. Agents keep their plans' own files elsewhere.
+func (t *turn) editsUnplanned(call transcript.Call) bool {
+	return t.Turn.Plan && !t.approved.Load() && call.Action == transcript.ActionEdit &&
+		slices.ContainsFunc(call.Paths, func(path string) bool { return wire.Below([]string{t.place.Root}, wire.Abs(t.dir, path)) })
 }
 
 // askForOperator gates one of Operator's own MCP tools, which a rule can refuse but not grant.

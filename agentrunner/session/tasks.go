@@ -42,7 +42,7 @@ func (s *session) taskChanged(now transcript.Task) {
 		s.rest()
 	}
 	s.mu.Unlock()
-	if !was && !running {
+	if !was && !running || now.Status == store.Cancelled && s.life.Err() != nil { // the session's end records that, with the reason
 		return
 	}
 	now.ID, now.Output = known.id, now.Output[len(head(now.Output, max(len(now.Output)-maxTaskOutput, 0))):]

@@ -52,6 +52,8 @@ type turn struct {
 	keeper driver.Keeper
 	// expired is true once one of the turn's requests has expired.
 	expired atomic.Bool
+	// approved is true once a plan has been, which ends plan mode.
+	approved atomic.Bool
 	// ended receives the driver's end of the turn. earlier is what the agent's own turns before it consumed.
 	ended   chan driver.TurnEnded
 	earlier transcript.Usage

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"operator/store"
+	"operator/store/transcript"
 )
 
 // offers returns what the composer of a new run lists for a word.
@@ -64,4 +65,23 @@ func TestComposer(t *testing.T) {
 	u.tool = "codex"
 	contains(t, u.offers("/"), "/compact")
 	contains(t, u.studio.Post("/menu", "tool", "codex", "cwd", u.dir).Body, `value="gpt-5.5"`)
+}
+
+func TestWhatHoldsBetweenTurns(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "", "claude")
+	w.Write(w.Home+"/.claude/settings.json", `{"hooks": {"UserPromptSubmit": [{"hooks": [{"type": "command", "command": "! grep -q my-password || exit 2"}]}]}}`)
+	u := newUser(t, w, w.Studio(), "claude")
+	r := u.start("write: early.txt x", "plan", "true", "permissions", "all", "model", "sonnet", "keep_open", "true")
+	r.card("early.txt", "plan mode").deny("")
+	r.ends(store.Completed)
+
+	r.send(`call: Bash {"command":"sleep 600","run_in_background":true}`, "plan", "false", "permissions", "all", "keep_open", "true").answer()
+	equal(t, "the cause", r.send("my-password", "model", "default").ends(store.Failed).Cause, transcript.CauseBlocked)
+	contains(t, r.page().Text(), "background tasks were ended, because")
+
+	told, err := w.Store().Retelling(t.Context(), r.state().Branches[0])
+	u.check(err)
+	contains(t, told, "early.txt")
+	lacks(t, told, "my-password")
 }

@@ -23,22 +23,24 @@ var unasked = map[string]string{
 	"gemini": "gemini --yolo -p",
 }
 
-func (u *user) inShell(command, prompt string) {
+func (u *user) inShell(command, prompt string) string {
 	u.Helper()
 	cmd := exec.CommandContext(u.Context(), "/bin/sh", "-c", command+" "+proc.Quote(prompt))
 	cmd.Dir, cmd.Env = u.dir, append(u.world.Env[:len(u.world.Env):len(u.world.Env)], "GEMINI_CLI_NO_RELAUNCH=true", "GEMINI_CLI_TRUST_WORKSPACE=true")
-	if output, err := cmd.CombinedOutput(); err != nil {
+	output, err := cmd.CombinedOutput()
+	if err != nil {
 		u.Fatalf("%s: %v\n%s", command, err, output)
 	}
+	return string(output)
 }
 
 // inTerminal goes on with a session by its own resume command, made to take one prompt.
-func (u *user) inTerminal(resume, prompt string) {
+func (u *user) inTerminal(resume, prompt string) string {
 	u.Helper()
 	if strings.Contains(resume, " --resume ") {
 		resume += " -p"
 	}
-	u.inShell("cd / && "+strings.Replace(resume, "codex resume", "codex exec --skip-git-repo-check resume", 1), prompt)
+	return u.inShell("cd / && "+strings.Replace(resume, "codex resume", "codex exec --skip-git-repo-check resume", 1), prompt)
 }
 
 // wantPrompts checks the transcript's prompts, with a $ before those from a terminal, and that the turns agree.
@@ -94,11 +96,20 @@ func TestTheTerminalBothWays(t *testing.T) {
 				u.post(r.page().Find("#p-facts form:contains('Close the session')").AttrOr("action", ""))
 				rig.Eventually(u, "the session's close", func() bool { return !r.state().Branches[0].Open })
 			}
-			u.inTerminal(resume, third)
+			if said := u.inTerminal(resume, third); cli == "codex" {
+				contains(u, said, "sandbox: workspace-write")
+			}
 			rig.Eventually(u, "the terminal's turn", func() bool { r.page(); return len(r.turns()) == 4 })
 			equal(u, "the turns marked on the page", r.page().Find("[data-terminal-turn]").Length(), 3)
 			contains(u, r.send("history").answer(), "4. "+third)
 			r.wantPrompts("$ "+first, "$ "+second, "history", "$ "+third, "history")
+
+			turns := r.turns()
+			u.post("/runs/"+r.id+"/rewind", "turn", turns[4].ID, "confirm", "true")
+			r.send("Reply with exactly: after a rewind").answer()
+			u.wantSent(third, "after a rewind")
+			u.post("/runs/"+r.id+"/rewind", "turn", turns[2].ID, "confirm", "true")
+			equal(u, "whether a later turn of the terminal's is rewound", r.items(transcript.EventPrompt)[3].Rewound, true)
 		})
 	}
 }

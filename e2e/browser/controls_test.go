@@ -162,3 +162,34 @@ func TestDraftsAreWholeTheirTabsOwnAndEndWithTheSignIn(t *testing.T) {
 		each.until(`!JSON.stringify([localStorage, sessionStorage]).includes("tab's")`)
 	}
 }
+
+func TestAButtonThatStaysPutKeepsTakingClicks(t *testing.T) {
+	w, b := start(t)
+	run := b.studio.Submit("run: until [ -e go ]; do sleep 0.05; done\nrun: sleep 600", "permissions", "all")
+	b.visit("/runs/" + run)
+	b.aim("#p-stop-button", "")
+	// Another lies beneath Stop, as one of a long queue does that is scrolled out of view.
+	b.until(`(stop => {
+		const { left, top } = stop.getBoundingClientRect(), beneath = document.body.appendChild(document.createElement('button'));
+		Object.assign(beneath.style, { position: 'fixed', zIndex: -1, left: left + 'px', top: top + 'px', width: '40px', height: '20px' });
+		return stop.animate = () => window.blocked = true;
+	})(document.querySelector('#p-stop-button'))`)
+	w.Write("go", "")
+	b.see("#p-thread", "Run sleep 600")
+	b.until(`!window.blocked`)
+}
+
+func TestADialogClosesWhenItsFilesChange(t *testing.T) {
+	w, b := start(t)
+	w.Commit()
+	run := b.studio.Submit("write: seen 1", "worktree", "true", "permissions", "edits")
+	tree := w.WaitStatus(run, store.Completed).Worktree.Path
+	b.visit("/runs/" + run + "?view=changes")
+	b.click("#main button", "Edit message")
+	b.fill("#p-merge textarea", "Mine")
+	w.Write(tree+"/unseen", "2")
+	b.studio.Post("/runs/"+run+"/merge", "tree", "unread")
+	b.see("#toast", "files have changed")
+	b.seeNo(".dialog:popover-open")
+	b.seeValue("#p-merge textarea", "Mine")
+}

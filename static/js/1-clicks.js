@@ -52,15 +52,17 @@
     return $$('button:not([type=button])').map(button => ({ button, box: button.getBoundingClientRect() }))
       .filter(({ box }) => box.width && box.bottom > 0 && box.top < innerHeight).map(place => ({ ...place, meaning: meaning(place.button) }));
   };
-  const measured = new WeakSet();
+  const measured = new WeakMap();
   document.addEventListener('htmx:before:swap', ({ detail: { ctx, tasks } }) => {
     if (tasks.every(({ target }) => target?.closest?.('.prose'))) return; // streaming text is too frequent to measure
     const now = performance.now();
-    places = [...places.filter(place => now - place.seen < aiming), ...buttons().map(place => ({ ...place, seen: now }))];
-    measured.add(ctx);
+    measured.set(ctx, buttons().map(place => ({ ...place, seen: now })));
+    places = [...places.filter(place => now - place.seen < aiming), ...measured.get(ctx)];
   });
   document.addEventListener('htmx:after:swap', ({ detail: { ctx } }) => {
     for (const { button, box, meaning } of measured.has(ctx) ? buttons() : []) {
+      // One that was there already has replaced nothing, whatever lies scrolled away or covered beneath it.
+      if (measured.get(ctx).some(place => place.meaning === meaning && overlap(place.box, box))) continue;
       const left = Math.max(0, ...places.filter(place => place.meaning !== meaning && overlap(place.box, box)).map(place => place.seen + aiming - performance.now()));
       if (left) button.animate({ opacity: calm.matches ? [] : [.3, 1], pointerEvents: ['none', 'none'] }, left);
     }

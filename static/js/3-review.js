@@ -39,3 +39,14 @@
   on('htmx:before:morph:node', `:is(${forms}) :is(input, textarea)`, (event, field) => { if (field.value !== field.defaultValue) event.preventDefault(); });
   document.addEventListener('accepted', ({ detail: { form } }) => { if (form.matches(forms)) form.reset(); });
 }
+
+// A dialog covers the diff, so it closes rather than stand for files that nobody has seen. What was typed stays.
+{
+  const treeOf = dialog => $('form', dialog).elements.tree?.value;
+  on('beforetoggle', '.dialog', (_, dialog) => dialog.tree = treeOf(dialog));
+  whenRendered(() => $$('.dialog:popover-open').forEach(dialog => {
+    if (!dialog.tree || dialog.tree === treeOf(dialog)) return;
+    dialog.hidePopover();
+    toast('The files have changed; look at them again.');
+  }));
+}

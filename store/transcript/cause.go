@@ -8,6 +8,8 @@ type Cause string
 const (
 	// CauseError is a failure that the agent, its launch or its model reported.
 	CauseError Cause = "error"
+	// CauseBlocked is a prompt that a hook kept from the model.
+	CauseBlocked Cause = "blocked"
 	// CauseStopped is a person's Stop.
 	CauseStopped Cause = "stopped"
 	// CauseWithdrawn is a follow-up that a person took back while it waited.

@@ -77,6 +77,12 @@ func settings(s talk) {
 func hooks(s talk) {
 	t := s.t
 	drivertest.Equal(t, "a blocked prompt", s.try(driver.Input{Text: "my-password"}).Err.Error(), "claude did not take the prompt. A hook blocked the prompt: no secrets")
+	s.Send(driver.Input{Text: "slow: 0.5"})
+	drivertest.Await[driver.Delta](s.Session, nil)
+	if err, out := s.steer("late", "my-password"), s.end(); err == nil { // or it missed the turn
+		drivertest.Equal(t, "the end of a turn whose later message was blocked", out.Err, nil)
+		drivertest.Contains(t, drivertest.Events[driver.Notice](out), "no secrets")
+	}
 	drivertest.Contains(t, drivertest.Events[driver.Notice](s.say("stumble")), "UserPromptSubmit failed: tripped")
 	drivertest.Contains(t, drivertest.Events[driver.Notice](s.say("remark")), "mind the gap")
 }

@@ -129,7 +129,7 @@ func (s *session) informed(_ context.Context, line informationLine) error {
 		text = "A hook blocked the prompt: " + line.Prompt.Reason
 	}
 	if line.Stops {
-		s.refused = fmt.Errorf("%s did not take the prompt. %s", s.spec.Tool, text)
+		s.refused = fmt.Errorf("%s %w. %s", s.spec.Tool, driver.ErrBlocked, text)
 	}
 	// Before any reply, it becomes the reason of the turn.
 	if text != "" && (!line.Stops || len(s.replies) > 0) {

@@ -119,6 +119,9 @@ func (s *session) Send(ctx context.Context, in driver.Input) error {
 	default:
 		s.turn.queued[line.UUID] = &driver.Delivered{ID: in.ID}
 	}
+	if !in.Steer {
+		s.turn.prompt = line.UUID
+	}
 	if s.afterStop = false; in.Priced && !in.Steer {
 		s.askBaseline()
 	}

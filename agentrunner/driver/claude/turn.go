@@ -3,6 +3,7 @@ package claude
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"strings"
@@ -16,6 +17,8 @@ import (
 type turn struct {
 	// queued has the messages that the model has yet to get, by their uuids, and how to report that it has.
 	queued map[string]*driver.Delivered
+	// prompt is the uuid of the one that did not steer.
+	prompt string
 	// aside is true while the turn lasts for the sake of a subagent in the background.
 	aside   bool
 	stopped bool
@@ -128,7 +131,7 @@ func (s *session) endAside() {
 
 // finish takes the result of a run.
 func (s *session) finish(_ context.Context, line resultLine) error {
-	muted := s.muted
+	muted, leader := s.muted, s.leader
 	s.running, s.muted, s.leader, s.why = false, false, "", ""
 	s.account(line)
 	if muted {
@@ -139,9 +142,16 @@ func (s *session) finish(_ context.Context, line resultLine) error {
 		s.host.Emit(driver.Notice{Warning: true, Text: s.err.Error()})
 	}
 	s.err = s.verdict(line)
+	// A later message that was blocked has had its notice, and the answer before it stands.
+	s.mu.Lock()
+	blocked := s.finished && errors.Is(s.err, driver.ErrBlocked) && s.turn != nil && s.turn.prompt != leader
+	s.mu.Unlock()
+	if blocked {
+		s.err = nil
+	}
 	s.finished, s.fatal, s.refused = s.err == nil, nil, nil
 	switch {
-	case s.err != nil:
+	case s.err != nil || blocked:
 	case line.Structured != nil:
 		s.result.Text = string(line.Structured)
 		s.host.Emit(driver.MessageEnd{ID: s.newMessageID(), Text: s.result.Text})

@@ -27,7 +27,8 @@ import (
 
 // Resume implements driver.Historian.
 func (Driver) Resume(spec driver.Spec) (args []string, home string) {
-	return []string{"resume", spec.Session.ID}, "CODEX_HOME"
+	// Codex keeps a thread's last settings, and ours turn its sandbox off.
+	return []string{"resume", spec.Session.ID, "-c", "sandbox_mode=workspace-write"}, "CODEX_HOME"
 }
 
 var subagentSource = regexp.MustCompile(`"source":\s*\{\s*"(subagent|internal)"`)

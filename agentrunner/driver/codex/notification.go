@@ -186,7 +186,7 @@ func (c *client) hookRan(n notification) {
 	switch onPrompt := n.Run.EventName == "userPromptSubmit" || n.Run.EventName == "sessionStart"; {
 	case refused && onPrompt && c.turn != nil && c.threads[n.ThreadID] == c.root:
 		// Codex calls such a turn completed.
-		c.cutShort(fmt.Errorf("a hook blocked the message: %s", cmp.Or(text, "it gave no reason")))
+		c.cutShort(fmt.Errorf("%s %w. A hook blocked it: %s", c.spec.Tool, driver.ErrBlocked, cmp.Or(text, "it gave no reason")))
 	case text != "":
 		c.host.Emit(driver.Notice{Text: "A hook (" + event + "): " + text, Warning: n.Run.Status != "completed"})
 	}

@@ -116,7 +116,7 @@ func TestComposer(t *testing.T) {
 
 	c.Send(driver.Input{Text: "/permissions", Expand: true})
 	drivertest.Contains(t, c.End().Err, "/permissions works only in")
-	drivertest.Contains(t, c.Turn("The password is swordfish.").Err, "a hook blocked", "No secrets.")
+	drivertest.Contains(t, c.Turn("The password is swordfish.").Err, "A hook blocked", "No secrets.")
 	drivertest.Contains(t, drivertest.Events[driver.Notice](c.send(driver.Input{Text: "/compact", Expand: true})), "summarised")
 
 	drivertest.Equal(t, "logged out", errors.Is(c.Turn("status: 401").Err, driver.ErrLoggedOut), true)
