@@ -242,6 +242,8 @@ func TestThreeTicketsSideBySide(t *testing.T) {
 	review("Merged", "first")
 	b.click("#main button", "Merge")
 	b.see("[data-worktree=merged]", "")
+	b.see(".turn-actions a", "Fork")
+	b.seeCount(".turn-actions a", "Rewind", 0)
 
 	review("Revised", "draft")
 	b.click("#main button", "Request changes")
