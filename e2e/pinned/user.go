@@ -22,10 +22,9 @@ func AsOrdinaryUser(tb testing.TB, pattern string, programs ...string) {
 	defer os.RemoveAll(dir)
 	check(tb, os.Chown(dir, nobody, nobody))
 	install := func(path string) string {
-		data, err := os.ReadFile(path)
-		check(tb, err)
+		// Written by this process, the file could stay open in another test's fork, and be too busy to run.
 		copied := filepath.Join(dir, filepath.Base(path))
-		check(tb, os.WriteFile(copied, data, 0o755))
+		check(tb, exec.Command("install", "-m", "755", path, copied).Run())
 		return copied
 	}
 	self, err := os.Executable()
